@@ -11,12 +11,17 @@ from rankgauge.columns.checks import Inputs, NoRowsError, check_rows
 from rankgauge.columns.distinct import number_rows
 from rankgauge.columns.numbers import to_numbers
 from rankgauge.columns.rows import Rows
-from rankgauge.engines.memory import Computed, compute
+from rankgauge.columns.series import to_series
+from rankgauge.diagnosis.evidence import Evidence
+from rankgauge.engines.memory import compute
 from rankgauge.engines.slices import over_slices
+from rankgauge.engines.units import first_split_group
+from rankgauge.engines.wanted import Computed, Wanted
 from rankgauge.errors import InputError
 from rankgauge.kernels.jit import as_words, read_only
 from rankgauge.logs.breakdowns import Breakdown
 from rankgauge.logs.pipeline import SESSION, Pipeline, Selection
+from rankgauge.logs.plan import Stage
 from rankgauge.metrics.definition import Metric
 from rankgauge.metrics.pair import GAUC
 from rankgauge.metrics.sums import Outcome
@@ -38,6 +43,7 @@ class Evaluated:
     results: list[Result] = field(default_factory=list)
     groups: KeptGroups | None = None
     propensities: Propensities | None = None
+    evidence: Evidence | None = None
 
 
 def evaluate_objective(
@@ -46,11 +52,13 @@ def evaluate_objective(
     task: Task,
     breakdowns: Sequence[Breakdown],
     per_group: bool,
+    diagnosis: bool,
 ) -> Evaluated:
     settings, stage = request.settings, task.stage
     selection = pipeline.selections[stage.name]
     evaluated = Evaluated(RowCounts(len(pipeline.loaded.filtered), dict(selection.dropped)))
-    metrics = _suited(task, selection, request)
+    metrics, unit = task.metrics, " and ".join(stage.cluster) or "row"
+    wanted = Wanted(True, settings.intervals, settings.intervals and task.share is not None)
     if isinstance(settings.propensity, Estimate) and any(m.needs.propensity for m in metrics):
         evaluated.propensities = estimate_propensities(pipeline, stage, settings)
 
@@ -66,7 +74,7 @@ def evaluate_objective(
                     if computed
                     else Outcome(math.nan, 0, "there are no rows")
                 )
-                evaluated.results.append(Result(metric, name, stage.name, slice_, outcome))
+                evaluated.results.append(Result(metric, name, stage.name, slice_, outcome, unit))
 
     try:
         rows = checked(selection) if len(selection.table) else None
@@ -88,6 +96,10 @@ def evaluate_objective(
     def narrowed(values: Array) -> Array:
         return values if rows.kept is None else values[rows.kept]
 
+    if settings.intervals and any(metric.needs.groups for metric in metrics):
+        _check_groups_lie_in_clusters(rows, stage)
+    if wanted.influences:
+        rows.clusters = read_only(narrowed(selection.narrowed(pipeline.shared_clusters(stage))))
     positions = None
     if rows.propensities is not None:  # without positions, equal propensities stand for them
         column = settings.position and selection.table.numbers(settings.position)
@@ -95,13 +107,16 @@ def evaluate_objective(
             narrowed(number_rows([column])[0]) if column else as_words(rows.propensities)
         )
 
-    def computed_on(rows: Rows, positions: Array | None, keep_groups: bool = False) -> Computed:
-        computed = compute(rows, metrics, keep_groups=keep_groups, chance_levels=True)
+    def computed_on(rows: Rows, positions: Array | None, wanted: Wanted = wanted) -> Computed:
+        computed = compute(rows, metrics, wanted)
         if positions is not None:
             _add_uncorrected(computed, rows, positions, metrics)
         return computed
 
-    overall = computed_on(rows, positions, per_group)
+    overall = computed_on(rows, positions, replace(wanted, groups=per_group, arranged=diagnosis))
+    if diagnosis and stage.label is not None:
+        shown_at = selection.table.ids(settings.position) if settings.position else None
+        evaluated.evidence = Evidence(rows, overall.arranged, metrics, settings, shown_at)
     if stage.after is not None:
         everything = pipeline.select(replace(stage, after=None), pipeline.loaded.filtered)
         try:
@@ -146,10 +161,20 @@ def _inputs(
     return inputs
 
 
-def _suited(task: Task, selection: Selection, request: Request) -> list[Metric]:
-    """The default metrics, in the form that a score matrix or a label such as watch time allows."""
+def _check_groups_lie_in_clusters(rows: Rows, stage: Stage) -> None:
+    if set(stage.cluster) <= set(stage.group) or (row := first_split_group(rows)) is None:
+        return
+    ids = ", ".join(repr(to_series(ids).item()) for ids in rows.ids_at(np.array([row])))
+    raise InputError(
+        f"A cluster must hold whole groups, but the group {ids} has rows with different values of "
+        f"{' and '.join(stage.cluster)}. Choose a coarser cluster, or add this one to the group."
+    )
+
+
+def suited(task: Task, selection: Selection, request: Request) -> Task:
+    """With default metrics in the form that a score matrix or a label like watch time allows."""
     if not task.metrics_are_default or selection.label is None or not len(selection.table):
-        return task.metrics
+        return task
     instead = {}
     if selection.table.ids(task.stage.scores[0]).width:
         instead = {"auc": "multiclass_auc", "gauc": "multiclass_gauc"}
@@ -159,7 +184,8 @@ def _suited(task: Task, selection: Selection, request: Request) -> list[Metric]:
         # Labels between 0 and 1 are more likely to be scores in the wrong place.
         if len(labels) >= _FEWEST_REAL_LABELS and np.nanmax(labels) > 1:
             instead = {"auc": "xauc", "gauc": "gxauc"}
-    return bind_metrics([instead.get(m.text, m.text) for m in task.metrics], request.settings)
+    texts = [instead.get(metric.text, metric.text) for metric in task.metrics]
+    return replace(task, metrics=bind_metrics(texts, request.settings))
 
 
 def _put_beside(outcome: Outcome, **figures: float) -> None:

@@ -1,6 +1,7 @@
 """Settings resolved into objectives, and checked for meaning before any data is read."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from rankgauge.errors import InputError, unknown_name
@@ -34,6 +35,11 @@ def check_request(settings: Settings) -> Request:
     objectives = _objectives(settings)
     scores = _scores(settings, objectives)
     bind_metrics(listed(settings.metrics), settings)  # also if every objective has its own
+    if not 0.5 <= settings.confidence < 1:
+        raise InputError(
+            f"confidence must be at least 0.5 and below 1, as in 0.95, not {settings.confidence}."
+        )
+    cluster = _distinct("cluster", listed(settings.cluster))
     tasks = []
     for name, objective in objectives.items():
         own = objective or Objective(label="")
@@ -49,6 +55,7 @@ def check_request(settings: Settings) -> Request:
             group=group,
             where=listed(own.where),
             after=own.after,
+            cluster=cluster or (group[:1] if settings.intervals else []),
         )
         metrics = bind_metrics(_distinct("metrics", texts), settings)
         tasks.append(Task(stage, metrics, asked is None, own.share))
@@ -59,6 +66,16 @@ def check_request(settings: Settings) -> Request:
     if not all(breakdowns):
         raise InputError("by holds an empty list. Name the columns to cross, or leave it out.")
     return Request(settings, list(scores), tasks, breakdowns)
+
+
+def reported_metrics(tasks: Sequence[Task]) -> dict[str | None, list[Metric]]:
+    """By objective. The combined one has those that all objectives with a share have."""
+    metrics = {task.stage.name: task.metrics for task in tasks}
+    if shared := [task.metrics for task in tasks if task.share is not None]:
+        metrics[COMBINED] = [m for m in shared[0] if all(m in other for other in shared)]
+        if not metrics[COMBINED]:
+            raise InputError("The objectives with a share have no metric in common. Give them one.")
+    return metrics
 
 
 def bind_metrics(texts: list[str], settings: Settings) -> list[Metric]:
@@ -159,9 +176,6 @@ def _check_everything_is_used(tasks: list[Task], settings: Settings) -> None:
                 f"None of the metrics uses {setting}. Ask for one that does, such as {example}, "
                 "or leave it out."
             )
-    shared = [set(task.metrics) for task in tasks if task.share is not None]
-    if shared and not set.intersection(*shared):
-        raise InputError("The objectives with a share have no metric in common. Give them one.")
 
 
 def _distinct(setting: str, names: list[str]) -> list[str]:

@@ -87,6 +87,10 @@ class Settings(_Section):
     objectives: dict[str, Objective] = {}
     models: dict[str, str | dict[str, str]] = {}
     join: list[Join] = []
+    intervals: bool = True
+    confidence: float = 0.95
+    cluster: Names = []
+    gate: Names = []
 
     def breakdowns(self) -> list[list[str]]:
         return [listed(entry) for entry in ([self.by] if isinstance(self.by, str) else self.by)]

@@ -4,13 +4,15 @@ import shlex
 import tempfile
 import textwrap
 from pathlib import Path
+from typing import Annotated
 
+from rankgauge.cli import flags
 from rankgauge.cli.evaluate import evaluate_files
 
 _LABEL, _MODELS, _GROUP, _METRICS = "is_click", ["base", "new"], "user_id", ["auc", "gauc"]
 
 
-def demo() -> None:
+def demo(html: Annotated[Path | None, flags.HTML] = None) -> None:
     """Evaluate a simulated log on which AUC and GAUC pick different winners."""
     import polars as pl
 
@@ -27,19 +29,23 @@ def demo() -> None:
         "users. The model 'base' knows which users click a lot. The model 'new' does not, but is "
         "better at ordering each user's items."
     )
-    evaluate_files([str(path)], label=[_LABEL], score=_MODELS, group=[_GROUP], metrics=_METRICS)
+    html = html or path.with_name("report.html")
+    evaluate_files(
+        [str(path)], label=[_LABEL], score=_MODELS, group=[_GROUP], metrics=_METRICS, html=html
+    )
     print()
     truths = " and ".join(f"{log.truth[model]['gauc']:.3f} for {model}" for model in _MODELS)
     _paragraph(
         "AUC rewards telling users apart, which no user ever sees. GAUC compares only items "
         f"shown to the same user. The simulation's true GAUC is {truths}."
     )
-    flags = ["--label", _LABEL]
-    flags += [word for model in _MODELS for word in ("--score", model)]
-    flags += ["--group", _GROUP]
-    flags += [word for metric in _METRICS for word in ("-m", metric)]
-    print("This command prints the same table:\n")
-    print(f"  rankgauge eval {shlex.quote(str(path))} \\\n    {shlex.join(flags)}")
+    words = ["--label", _LABEL]
+    words += [word for model in _MODELS for word in ("--score", model)]
+    words += ["--group", _GROUP]
+    words += [word for metric in _METRICS for word in ("-m", metric)]
+    print(f"The report page, with charts, is {html}\n")
+    print("This command prints the same report:\n")
+    print(f"  rankgauge eval {shlex.quote(str(path))} \\\n    {shlex.join(words)}")
 
 
 def _paragraph(text: str) -> None:

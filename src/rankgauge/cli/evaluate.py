@@ -1,13 +1,19 @@
 """`rankgauge eval`."""
 
+import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 from rankgauge.cli import flags
-from rankgauge.cli.messages import relayed, show
+from rankgauge.cli.messages import relayed, say, show, show_document
 from rankgauge.errors import InputError
+
+if TYPE_CHECKING:
+    from rankgauge.report.report import Report
+
+FAILED_GATE = 1
 
 
 def evaluate_files(
@@ -71,7 +77,22 @@ def evaluate_files(
     join: Annotated[
         flags.Texts, flags.entry("--join", """As '{source = "users.parquet", on = "user_id"}'.""")
     ] = None,
-    output_format: Annotated[flags.Format, flags.FORMAT] = flags.Format.TABLE,
+    intervals: Annotated[
+        bool | None, Option("--intervals/--no-intervals", help="With paired tests. On by default.")
+    ] = None,
+    confidence: Annotated[
+        list[float] | None, Option(metavar="LEVEL", help="Of intervals and tests; 0.95 by default.")
+    ] = None,
+    cluster: Annotated[
+        flags.Texts, flags.column("The independent unit; by default the first group column.")
+    ] = None,
+    gate: Annotated[
+        flags.Texts,
+        Option(metavar="RULE", help="Exit 1 unless it holds, as 'gauc.diff_low > 0'. Repeat it."),
+    ] = None,
+    diagnosis: Annotated[bool, Option(help="Say what stands out in the data.")] = True,
+    output_format: Annotated[flags.ReportFormat, flags.FORMAT] = flags.ReportFormat.TABLE,
+    html: Annotated[Path | None, flags.HTML] = None,
     per_group: Annotated[
         Path | None, Option(metavar="FILE", help="Write each group's values (.csv or .parquet).")
     ] = None,
@@ -82,7 +103,7 @@ def evaluate_files(
     """
     from rankgauge.evaluation import evaluate
     from rankgauge.logs.paths import find_files
-    from rankgauge.report.files import check_destination, write_table
+    from rankgauge.report.files import PAGE_SUFFIXES, TABLE_SUFFIXES, check_destination, write_table
     from rankgauge.request import check_request
     from rankgauge.settings import load_settings, paths_of
 
@@ -111,18 +132,46 @@ def evaluate_files(
         "objectives": flags.toml_table("--objective", objectives),
         "models": flags.toml_table("--model", models),
         "join": join and [flags.text_or_toml("--join", entry, "") for entry in join],
+        "intervals": intervals,
+        "confidence": flags.only("--confidence", confidence),
+        "cluster": cluster,
+        "gate": gate,
     }
     files = find_files(sources)
     config_file = flags.only("--config", config)
-    if per_group is not None:
+    if per_group or html:
         settings = load_settings(config_file, keywords)
         metrics_asked = [m for task in check_request(settings).tasks for m in task.metrics]
-        if not any(metric.definition.scope == "groups" for metric in metrics_asked):
+        if per_group and not any(metric.definition.scope == "groups" for metric in metrics_asked):
             raise InputError("--per-group needs a group and a metric such as gauc.")
-        joined = [path for join in settings.join for path in paths_of(join)]
-        check_destination(per_group, [*files, *find_files(joined)])
+        joined = find_files([path for join in settings.join for path in paths_of(join)])
+        for output, suffixes in [(per_group, TABLE_SUFFIXES), (html, PAGE_SUFFIXES)]:
+            if output:
+                check_destination(output, suffixes, [*files, *joined, *map(Path, config or ())])
+    diagnosis &= bool(html) or output_format is not flags.ReportFormat.CSV
     with relayed():
-        report = evaluate(files, config=config_file, per_group=per_group is not None, **keywords)
-    show(report, report.to_dict if output_format is flags.Format.JSON else None)
-    if per_group is not None:
-        write_table(report.per_group(), per_group)
+        report = evaluate(
+            files, config=config_file, per_group=bool(per_group), diagnosis=diagnosis, **keywords
+        )
+        _print(report, output_format)
+        if per_group:
+            write_table(report.per_group(), per_group)
+        if html:
+            report.to_html(html)
+    if not report.passed:
+        raise Exit(FAILED_GATE)
+
+
+def _print(report: "Report", output_format: flags.ReportFormat) -> None:
+    from rankgauge.report.verdict import describe_gate
+
+    if output_format is flags.ReportFormat.CSV:
+        show_document(report.to_csv())
+    elif output_format is flags.ReportFormat.MARKDOWN:
+        show_document(report.to_markdown())
+    else:
+        show(report, report.to_dict if output_format is flags.ReportFormat.JSON else None)
+    if output_format is not flags.ReportFormat.TABLE or not sys.stdout.isatty():
+        for gate in report.gates:  # a job's log should say why it failed, wherever the report went
+            if not gate.passed:
+                say(describe_gate(gate))

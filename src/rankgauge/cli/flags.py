@@ -10,7 +10,7 @@ from rankgauge.errors import InputError
 Texts: TypeAlias = list[str] | None
 Value = TypeVar("Value")
 
-_ADVICE = " Write it as in a config file, with text in double quotes; --help has examples."
+_ADVICE = " Write it as in a config file, with text and unusual names in double quotes; --help has examples."
 
 
 class Format(StrEnum):
@@ -18,8 +18,16 @@ class Format(StrEnum):
     JSON = "json"
 
 
+class ReportFormat(StrEnum):
+    TABLE = "table"
+    JSON = "json"
+    CSV = "csv"
+    MARKDOWN = "markdown"
+
+
 SOURCES = "Parquet or CSV files, folders or globs."
 FORMAT = Option("--format", help="What to print.")
+HTML = Option(metavar="FILE", help="Write the report as one page that works offline.")
 MISSING = Option(
     metavar="error|drop|unranked",
     help="On NaN or null: stop (the default), drop the row, or rank a row without a score last.",

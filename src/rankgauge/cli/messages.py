@@ -18,6 +18,12 @@ def show(result: object, as_json: Callable[[], object] | None) -> None:
         Console().print(result)
 
 
+def show_document(text: str) -> None:
+    """In UTF-8 whatever the locale, as programs and spreadsheets will read it."""
+    sys.stdout.buffer.write(text.encode(errors="backslashreplace"))
+    sys.stdout.buffer.flush()
+
+
 def say(message: str) -> None:
     print(printable(message), file=sys.stderr, flush=True)
 

@@ -30,6 +30,7 @@ class Inputs:
     group_weight: Column | None = None
     age: Column | None = None
     propensity: Column | None = None
+    cluster: Sequence[Column] = ()
     list_length: int = 0
     """In place of ids: each run of this many rows is a group."""
 
@@ -51,7 +52,7 @@ def check_rows(inputs: Inputs, needs: Sequence[Needs], missing: Missing = "error
         to_numbers(c, keep_order=only_ordered and c is inputs.label) if c else None for c in plain
     ]
     scores = [to_numbers(score, keep_order=True) for score in inputs.scores]
-    keys, gaps = group_keys(inputs.ids) if inputs.ids else (None, [])
+    keys, clusters, gaps = _keys(inputs)
     required = [*numbers[:1], *(scores if missing != "unranked" or classes else []), *numbers[1:]]
     gaps[:0] = [(c.source, c.missing) for c in required if c and c.missing is not None]
     kept = None
@@ -62,7 +63,9 @@ def check_rows(inputs: Inputs, needs: Sequence[Needs], missing: Missing = "error
     if kept is not None:
         numbers = [column and column.subset(kept) for column in numbers]
         scores = [score.subset(kept) for score in scores]
+        are_groups = clusters is keys
         keys = kept.view(np.uint64) // list_length if list_length else _subset(keys, kept)
+        clusters = keys if are_groups and inputs.cluster else _subset(clusters, kept)
         list_length, length = 0, len(kept)
     label, weight, age, propensity = numbers
 
@@ -79,6 +82,8 @@ def check_rows(inputs: Inputs, needs: Sequence[Needs], missing: Missing = "error
         kept=kept,
         dropped=dropped,
     )
+    if clusters is not None:
+        rows.clusters = rows.keys if clusters is keys else read_only(clusters)
     if weight:
         rows.weights = read_only(roles.to_weights(weight))
         if refusing := [need.metric for need in needs if not need.weights]:
@@ -94,6 +99,19 @@ def check_rows(inputs: Inputs, needs: Sequence[Needs], missing: Missing = "error
     return rows
 
 
+def _keys(inputs: Inputs) -> tuple[Array | None, Array | None, list[tuple[Column, Array]]]:
+    """Of the groups and of the clusters, which are one array if their columns are the same."""
+    known: dict[int, tuple[Array, Array | None]] = {}
+    keys, gaps = group_keys(inputs.ids, known) if inputs.ids else (None, [])
+    if not inputs.cluster:
+        return keys, None, gaps
+    in_groups = set(known)
+    if set(map(id, inputs.cluster)) == in_groups:
+        return keys, keys, gaps
+    clusters, more = group_keys(inputs.cluster, known)
+    return keys, clusters, gaps + [gap for gap in more if id(gap[0]) not in in_groups]
+
+
 def _subset(values: Array | None, kept: Array) -> Array | None:
     return None if values is None else values[kept]
 
@@ -102,6 +120,7 @@ def _to_scores(column: Numbers, needs: Sequence[Needs]) -> Scores:
     width = column.source.width
     order = roles.widened(column.values)
     scores = Scores(read_only(order.reshape(-1, width) if width else order))
+    scores.as_given = not column.ranked and column.missing is None
     arithmetic = [need for need in needs if need.score != "order"]
     if column.missing is not None:
         if arithmetic:

@@ -26,11 +26,18 @@ _FEWEST_ROWS_PER_OBJECT = 8
 _ROUNDED = "Floats this large have lost digits, so ids may have merged. Use integers or strings."
 
 
-def group_keys(columns: Sequence[Column]) -> tuple[Array, list[tuple[Column, Array]]]:
-    """One key for each row, and the columns that lack ids, with a mask of those rows."""
-    keys, gaps = None, []
+def group_keys(
+    columns: Sequence[Column], known: dict[int, tuple[Array, Array | None]] | None = None
+) -> tuple[Array, list[tuple[Column, Array]]]:
+    """One key for each row, and the columns that lack ids, with a mask of those rows.
+
+    Calls that pass the same `known` convert each column once.
+    """
+    keys, gaps, known = None, [], {} if known is None else known
     for column in columns:
-        integers, missing = _integers(column)
+        if id(column) not in known:
+            known[id(column)] = _integers(column)
+        integers, missing = known[id(column)]
         keys = integers if keys is None else _combine(keys, integers)
         if missing is not None:
             gaps.append((column, missing))

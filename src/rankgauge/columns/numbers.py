@@ -29,7 +29,7 @@ class Numbers:
     missing: Array | None
     """Marks the rows with a null or NaN; None if there are none."""
     ranked: bool = False
-    """The values may only be ranks of the source's."""
+    """The values are only ranks of the source's."""
 
     def unless_missing(self, marked: Array) -> Array:
         """A missing row's value is only a placeholder, so nothing is true of it."""
@@ -69,12 +69,12 @@ def to_numbers(column: Column, *, keep_order: bool = False) -> Numbers:
     """With `keep_order`, numbers that no machine type can tell apart become their ranks."""
     values, nulls, ranked = column.values, column.nulls, False
     if not isinstance(values, np.ndarray):
-        values, ranked = _from_polars(column.name, values, keep_order), keep_order
+        values, ranked = _from_polars(column.name, values, keep_order)
     elif column.categories is not None:
         values = column.categories[values]
     if values.dtype.char in "Og":
-        values, object_nulls = _from_objects(column.name, values, keep_order)
-        nulls, ranked = either(nulls, object_nulls), keep_order
+        values, object_nulls, ranked = _from_objects(column.name, values, keep_order)
+        nulls = either(nulls, object_nulls)
     if values.dtype.kind not in "biuf":
         raise _not_numbers(column.name, "text" if values.dtype.kind in "UST" else values.dtype)
     missing = either(nulls, find_nans(values))
@@ -87,31 +87,31 @@ def _not_numbers(name: str, found: object) -> InputError:
     return InputError(f"{name} must hold numbers, but holds {found}. Convert it to numbers.")
 
 
-def _from_polars(name: str, series: pl.Series, keep_order: bool) -> Array:
+def _from_polars(name: str, series: pl.Series, keep_order: bool) -> tuple[Array, bool]:
     import polars as pl
 
     if not series.dtype.is_numeric():
         raise _not_numbers(name, "text" if series.dtype == pl.String else series.dtype)
     digits = getattr(series.dtype, "precision", None) or math.inf
-    if keep_order and digits > _DIGITS_IN_A_FLOAT:
-        series = series.rank("dense")
-    return series.cast(pl.Float64).to_numpy()
+    ranked = keep_order and digits > _DIGITS_IN_A_FLOAT
+    return (series.rank("dense") if ranked else series).cast(pl.Float64).to_numpy(), ranked
 
 
-def _from_objects(name: str, items: Array, keep_order: bool) -> tuple[Array, Array | None]:
+def _from_objects(name: str, items: Array, keep_order: bool) -> tuple[Array, Array | None, bool]:
     nulls = np.fromiter(map(is_null, items), bool, len(items))
     plain = [item.item() if isinstance(item, np.generic) else item for item in items[~nulls]]
     for item in plain:
         if not isinstance(item, numbers.Real | Decimal):
             raise _not_numbers(name, "lists" if np.ndim(item) else f"{item!r}")
     values = np.zeros(len(items))
-    if keep_order and any(abs(item) > 1e308 or float(item) != item for item in plain):
+    ranked = keep_order and any(abs(item) > 1e308 or float(item) != item for item in plain)
+    if ranked:
         values[~nulls] = np.unique(np.array(plain, object), return_inverse=True)[1]
     else:
         values[~nulls] = [
             math.inf * (1 if x > 0 else -1) if abs(x) > 1.79e308 else x for x in plain
         ]
-    return values, nulls if nulls.any() else None
+    return values, nulls if nulls.any() else None, ranked
 
 
 def bad_values(column: Column, rule: str, values: Array, bad: Array, fix: str) -> InputError:

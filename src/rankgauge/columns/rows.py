@@ -7,7 +7,16 @@ from typing import Any
 from rankgauge._types import Array
 from rankgauge.columns.convert import Column
 
-_PER_ROW = ("positive", "labels", "keys", "weights", "ages", "group_weights", "propensities")
+_PER_ROW = (
+    "positive",
+    "labels",
+    "keys",
+    "clusters",
+    "weights",
+    "ages",
+    "group_weights",
+    "propensities",
+)
 
 
 @dataclass(slots=True)
@@ -21,6 +30,8 @@ class Scores:
     floor: float | None = None
     """In `order`, what only the rows without a score have."""
     scored_share: float = 1.0
+    as_given: bool = True
+    """False if `order` holds ranks or stand-ins for missing scores."""
 
 
 @dataclass(slots=True)
@@ -34,6 +45,8 @@ class Rows:
     keys: Array | None = None
     list_length: int = 0
     """In place of keys: each run of this many rows is a group."""
+    clusters: Array | None = None
+    """Keys of the independent units, which hold whole groups. Without them, rows are the units."""
     weights: Array | None = None
     ages: Array | None = None
     """In half-lives. A row's weight is multiplied by 2^-age."""

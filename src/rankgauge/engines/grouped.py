@@ -1,95 +1,115 @@
 """Grouped metrics: group once for all models and metrics, and work part by part on all cores."""
 
+import math
 import operator
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from rankgauge._types import Array
-from rankgauge.columns.rows import Rows
-from rankgauge.engines import custom_weights
-from rankgauge.engines.group_sums import WHOLE_LIST, Groups, ModelSums
-from rankgauge.engines.parts import Part, cut_by_group
+from rankgauge.engines.arranged import Arranged
+from rankgauge.engines.group_sums import ModelSums
+from rankgauge.engines.units import Units
+from rankgauge.engines.wanted import Computed, Wanted
 from rankgauge.metrics.definition import Metric
-from rankgauge.metrics.means import GroupMean, KeptPart
-from rankgauge.metrics.sums import GroupWithoutWeight, Outcome
+from rankgauge.metrics.means import GroupMean, GroupValues, KeptPart, count_wins
+from rankgauge.metrics.sums import GroupWithoutWeight, Outcome, Terms
+from rankgauge.metrics.uncertainty import settle
 from rankgauge.threads import in_threads
 
 _CONSTANT_MODEL = -1
-_SHARED_COLUMNS = ("labels", "weights", "ages", "propensities", "group_weights")
+
+
+@dataclass(slots=True)
+class _UsedGroups:
+    """What intervals need of one metric in one part."""
+
+    terms: list[tuple[Array, Array, int]]
+    """By model, as `GroupValues.terms` gives them."""
+    clusters: Array | None
+
+
+@dataclass(slots=True)
+class _Done:
+    means: dict[tuple[int, int], GroupMean]
+    used: dict[int, _UsedGroups]
+    kept: KeptPart | None
+    arranged: Arranged | None
 
 
 def over_groups(
-    rows: Rows,
-    metrics: dict[int, Metric],
-    weight_of_group: Mapping[Any, float] | None,
-    keep_groups: bool,
-    chance_levels: bool,
-) -> tuple[dict[tuple[int, int], Outcome], list[KeptPart]]:
-    shared = {name: c for name in _SHARED_COLUMNS if (c := getattr(rows, name)) is not None}
-    columns = [*[model.order for model in rows.models], *shared.values()]
-    track_rows = keep_groups or weight_of_group is not None or rows.group_weights is not None
-    top_k = {at: metric for at, metric in metrics.items() if metric.definition.has_chance_level}
-    depth = min(max([m.options["k"] or 1 for m in top_k.values()]), WHOLE_LIST) if top_k else 0
-
-    def work(make: Callable[[], Part]) -> tuple[dict[tuple[int, int], GroupMean], KeptPart | None]:
-        part = make()
-        groups = Groups(part.bounds, depth)
-        if shared or weight_of_group is not None:
-            arranged = dict(zip(shared, part.columns[len(rows.models) :], strict=True))
-            _add_columns(groups, arranged, rows, part, weight_of_group)
-        values = {}
-        try:
-            for model, scores in enumerate(rows.models):
-                sums = ModelSums(groups, part.columns[model], scores.floor)
-                for at, metric in metrics.items():
-                    values[at, model] = metric.compute(sums)
-        except GroupWithoutWeight as error:
-            assert part.example_rows is not None
-            raise custom_weights.lacking(rows, part.example_rows[error.args[0]]) from None
-        means = {key: group_values.mean() for key, group_values in values.items()}
-        if chance_levels and top_k:
-            sums = ModelSums(groups, np.zeros_like(part.columns[0]))
-            means |= {(at, _CONSTANT_MODEL): m.compute(sums).mean() for at, m in top_k.items()}
-        if not keep_groups:
-            return means, None
-        assert part.example_rows is not None
-        return means, KeptPart(part.example_rows, groups.rows, groups.positive_rows, values)
-
-    (totals, _), *others = done = in_threads(work, cut_by_group(rows, columns, track_rows))
-    for means, _ in others:
-        totals = dict(zip(totals, map(operator.add, totals.values(), means.values()), strict=True))
+    parts: Sequence[Callable[[], Arranged]], metrics: dict[int, Metric], wanted: Wanted
+) -> Computed:
+    done = in_threads(lambda make: _summarise(make(), metrics, wanted), parts)
+    totals = done[0].means
+    for part in done[1:]:
+        sums = map(operator.add, totals.values(), part.means.values())
+        totals = dict(zip(totals, sums, strict=True))
     outcomes = {key: mean.outcome() for key, mean in totals.items()}
-    for (at, _), outcome in outcomes.items():  # rounding may overshoot; NaN stays
+    for (at, model), outcome in outcomes.items():  # rounding may overshoot; NaN stays
         low, high = metrics[at].definition.bounds
         outcome.value = min(max(outcome.value, low), high)
-    for at in top_k if chance_levels else ():
-        chance = outcomes.pop((at, _CONSTANT_MODEL)).value
-        for model in range(len(rows.models)):
-            outcomes[at, model].beside = {"chance": chance}
-    return outcomes, [kept for _, kept in done if kept]
+        if model != _CONSTANT_MODEL and (constant := totals.get((at, _CONSTANT_MODEL))):
+            outcome.beside = {"chance": min(constant.outcome().value, high)}
+    for at in metrics:
+        outcomes.pop((at, _CONSTANT_MODEL), None)
+        if wanted.intervals:
+            used = [part.used.pop(at) for part in done]
+            by_model = [outcomes[at, model] for model in range(len(used[0].terms))]
+            _add_influences(used, by_model)
+            settle(by_model, wanted.influences)
+    if not (wanted.groups or wanted.arranged):
+        return Computed(outcomes)
+    kept = [part.kept for part in done if part.kept]
+    return Computed(outcomes, kept, [part.arranged for part in done if part.arranged])
 
 
-def _add_columns(
-    groups: Groups,
-    arranged: dict[str, Array],
-    rows: Rows,
-    part: Part,
-    weight_of_group: Mapping[Any, float] | None,
-) -> None:
-    groups.labels, groups.ages = arranged.get("labels"), arranged.get("ages")
-    groups.propensities = arranged.get("propensities")
-    if "weights" in arranged:
-        groups.weights = arranged["weights"].astype(np.float64, copy=False)
-    if weight_of_group is not None:
+def _summarise(part: Arranged, metrics: dict[int, Metric], wanted: Wanted) -> _Done:
+    groups, models = part.groups, range(len(part.scores))
+    values: dict[tuple[int, int], GroupValues] = {}
+    try:
+        for model in models:
+            sums = ModelSums(groups, part.scores[model], part.floors[model])
+            for at, metric in metrics.items():
+                values[at, model] = metric.compute(sums)
+    except GroupWithoutWeight as error:
         assert part.example_rows is not None
-        groups.custom_weights = custom_weights.from_mapping(
-            rows, part.example_rows, weight_of_group
-        )
-    elif "group_weights" in arranged:
-        assert part.example_rows is not None
-        column = arranged["group_weights"]
-        groups.custom_weights = custom_weights.from_column(
-            rows, part.example_rows, column, part.bounds
-        )
+        raise GroupWithoutWeight(part.example_rows[error.args[0]]) from None
+    done = _Done({key: of_groups.mean() for key, of_groups in values.items()}, {}, None, None)
+    for at in metrics if wanted.intervals or len(models) > 1 else ():
+        chosen = np.flatnonzero(values[at, 0].used())  # the same for all models
+        used = [values[at, model].subset(chosen) for model in models]
+        for model in models[1:]:
+            done.means[at, model].wins = count_wins(used[model], used[0])
+        if wanted.intervals:
+            clusters = None if part.clusters is None else part.clusters[chosen]
+            done.used[at] = _UsedGroups([of_groups.terms() for of_groups in used], clusters)
+    if wanted.chance_levels and groups.depth:
+        sums = ModelSums(groups, np.zeros_like(part.scores[0]))
+        for at, metric in metrics.items():
+            if metric.definition.has_chance_level:
+                done.means[at, _CONSTANT_MODEL] = metric.compute(sums).mean()
+    if wanted.groups:
+        done.kept = KeptPart(part.example_rows, groups.rows, groups.positive_rows, values)
+    if wanted.arranged:
+        done.arranged = part.afresh()
+    return done
+
+
+def _add_influences(parts: list[_UsedGroups], by_model: list[Outcome]) -> None:
+    keys = [part.clusters for part in parts if part.clusters is not None]
+    if not (count := by_model[0].groups_used):
+        return
+    units = Units(count, np.concatenate(keys) if keys else None)
+    for model, outcome in enumerate(by_model):
+        if outcome.note:
+            continue
+        terms = [part.terms[model] for part in parts]
+        top = max(exponent for _, _, exponent in terms)
+        joined, start = np.empty((2, count)), 0
+        for a, b, exponent in terms:
+            for row, column in zip(joined, (a, b), strict=True):
+                np.multiply(column, math.ldexp(1, exponent - top), out=row[start : start + len(a)])
+            start += len(a)
+        outcome.influence = units.of_groups(Terms(*joined), outcome.value)

@@ -1,8 +1,8 @@
 """The engine for rows in memory: hands each metric to the way of cutting rows that it needs."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import replace
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -10,71 +10,109 @@ import numpy as np
 from rankgauge._types import Array
 from rankgauge.columns.keys import row_codes
 from rankgauge.columns.rows import Rows, Scores
-from rankgauge.engines import pooled
+from rankgauge.engines import custom_weights, pooled
 from rankgauge.engines.all_pairs import pair_counter
+from rankgauge.engines.arranged import arrange
+from rankgauge.engines.group_sums import WHOLE_LIST
 from rankgauge.engines.grouped import over_groups
+from rankgauge.engines.units import Units
+from rankgauge.engines.wanted import ONLY_VALUES, Computed, Wanted
 from rankgauge.kernels.jit import read_only
 from rankgauge.metrics.definition import Metric
-from rankgauge.metrics.means import KeptPart
-from rankgauge.metrics.sums import Outcome
-
-
-@dataclass(slots=True)
-class Computed:
-    outcomes: dict[tuple[int, int], Outcome]
-    """By the positions of the metric and of the model."""
-    parts: Sequence[KeptPart] = ()
+from rankgauge.metrics.sums import GroupWithoutWeight, Influence, Outcome, Terms
+from rankgauge.metrics.uncertainty import settle
 
 
 def compute(
     rows: Rows,
     metrics: Sequence[Metric],
-    *,
+    wanted: Wanted = ONLY_VALUES,
     weight_of_group: Mapping[Any, float] | None = None,
-    keep_groups: bool = False,
-    chance_levels: bool = False,
 ) -> Computed:
-    computed = Computed({})
     grouped = {at: m for at, m in enumerate(metrics) if m.definition.scope == "groups"}
-    if grouped:
-        computed = Computed(
-            *over_groups(rows, grouped, weight_of_group, keep_groups, chance_levels)
-        )
+    computed = _grouped(rows, grouped, wanted, weight_of_group) if grouped else Computed({})
     if len(grouped) == len(metrics):
         return computed
-    weights = pooled.row_weights(rows)
+    weights, outcomes = pooled.row_weights(rows), computed.outcomes
+    units = cache(partial(Units, len(rows), rows.clusters))
+    sums: list[dict[int, pooled.Summed]] = []
     for model, scores in enumerate(rows.models):
         count_pairs = pair_counter(rows, scores, weights)
-        outcomes = pooled.over_score_ranges(rows, scores, weights, metrics)
-        outcomes |= pooled.over_blocks_of_rows(rows, scores, weights, metrics)
+        sums.append(pooled.over_score_ranges(rows, scores, weights, metrics, wanted.intervals))
+        sums[model] |= pooled.over_blocks_of_rows(rows, scores, weights, metrics)
         for at, metric in enumerate(metrics):
-            scope = metric.definition.scope
-            if scope == "all pairs":
-                outcomes[at] = metric.compute(count_pairs)
-            elif scope == "codes":
-                outcomes[at] = metric.compute(int(row_codes(scores.order).max()) + 1, len(rows))
-            elif scope == "classes":
-                outcomes[at] = metric.compute(
-                    partial(_one_vs_rest, rows, scores, weights, weight_of_group)
-                )
-        computed.outcomes |= {(at, model): outcome for at, outcome in outcomes.items()}
+            if at in sums[model]:
+                outcomes[at, model] = sums[model][at].summary.outcome()
+            elif metric.definition.scope == "all pairs":
+                outcomes[at, model] = metric.compute(count_pairs)
+            elif metric.definition.scope == "codes":
+                distinct = int(row_codes(scores.order).max()) + 1
+                outcomes[at, model] = metric.compute(distinct, len(rows))
+    models = range(len(rows.models))
+    for at, metric in enumerate(metrics):
+        if metric.definition.scope == "classes":
+            classes = _Classes(rows, weights, wanted.intervals, weight_of_group)
+            outcomes |= {(at, m): metric.compute(classes, m) for m in models}
+        elif wanted.intervals and metric.definition.row_terms:
+            jobs = [(partial(sums[m].pop(at).terms, metric), outcomes[at, m]) for m in models]
+            units().of_rows([job for job in jobs if not job[1].note])
+        else:
+            continue
+        settle([outcomes[at, model] for model in models], wanted.influences)
     return computed
 
 
-def _one_vs_rest(
+def _grouped(
     rows: Rows,
-    scores: Scores,
-    weights: Array | None,
+    metrics: dict[int, Metric],
+    wanted: Wanted,
     weight_of_group: Mapping[Any, float] | None,
-    metric: Metric,
-) -> list[tuple[Outcome, float]]:
-    classes = (rows.positive if rows.labels is None else rows.labels).astype(np.intp)
-    class_weights = np.bincount(classes, weights, scores.order.shape[1])
-    outcomes = []
-    for class_, weight in enumerate(class_weights.tolist()):
-        positive = read_only((classes == class_).view(np.uint8))
-        model = Scores(read_only(scores.order[:, class_].copy()))
-        binary = replace(rows, positive=positive, labels=None, models=[model])
-        outcome = compute(binary, [metric], weight_of_group=weight_of_group).outcomes[0, 0]
-        outcomes.append((outcome, weight))
-    return outcomes
+) -> Computed:
+    cut_offs = [m.options["k"] or 1 for m in metrics.values() if m.definition.has_chance_level]
+    depth = min(max(cut_offs), WHOLE_LIST) if cut_offs else 0
+    needs_keys = wanted.intervals and (wanted.influences or rows.clusters is not rows.keys)
+    clusters = rows.clusters if needs_keys else None
+    try:
+        parts = arrange(rows, depth, weight_of_group, clusters, wanted.groups)
+        return over_groups(parts, metrics, wanted)
+    except GroupWithoutWeight as error:
+        raise custom_weights.lacking(rows, error.args[0]) from None
+
+
+class _Classes:
+    """`OneVsRest` for all models, which share the work of each class."""
+
+    def __init__(
+        self,
+        rows: Rows,
+        weights: Array | None,
+        intervals: bool,
+        weight_of_group: Mapping[Any, float] | None,
+    ) -> None:
+        self._rows, self._row_weights, self._weight_of_group = rows, weights, weight_of_group
+        self._wanted = Wanted(intervals=intervals, influences=intervals)
+        self._labels = (rows.positive if rows.labels is None else rows.labels).astype(np.intp)
+        self._done: dict[Metric, list[Computed]] = {}
+        self.weights = np.bincount(self._labels, weights, rows.models[0].order.shape[1]).tolist()
+
+    def outcomes(self, metric: Metric, model: int) -> list[Outcome]:
+        if metric not in self._done:
+            self._done[metric] = [self._against_rest(at, metric) for at in range(len(self.weights))]
+        return [computed.outcomes.pop((0, model)) for computed in self._done[metric]]
+
+    def influence_of_mix(self, by_class: Array, mean: float) -> Influence | None:
+        def terms(span: slice) -> Terms:
+            values = by_class[self._labels[span]]
+            weights = np.ones(len(values)) if self._row_weights is None else self._row_weights[span]
+            return Terms(values * weights, weights, sum(self.weights))
+
+        outcome = Outcome(mean, 0)
+        if self._wanted.intervals:
+            Units(len(self._rows), self._rows.clusters).of_rows([(terms, outcome)])
+        return outcome.influence
+
+    def _against_rest(self, class_: int, metric: Metric) -> Computed:
+        positive = read_only((self._labels == class_).view(np.uint8))
+        models = [Scores(read_only(m.order[:, class_].copy())) for m in self._rows.models]
+        binary = replace(self._rows, positive=positive, labels=None, models=models)
+        return compute(binary, [metric], self._wanted, self._weight_of_group)

@@ -3,6 +3,7 @@
 import math
 import operator
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
@@ -11,17 +12,35 @@ from rankgauge._types import Array
 from rankgauge.columns.rows import Rows, Scores
 from rankgauge.engines.group_sums import pair_sums
 from rankgauge.kernels import buckets, decay, pairs
-from rankgauge.kernels.jit import read_only
+from rankgauge.kernels.jit import as_words, read_only
+from rankgauge.kernels.placements import place_rows
 from rankgauge.metrics.definition import Metric
-from rankgauge.metrics.sums import Block, Outcome, ScoreRange, Summary
+from rankgauge.metrics.sums import Block, ScoreRange, Summary, Terms
 from rankgauge.threads import blocks, in_threads
 
 _BLOCK_VALUES = 1 << 16  # a few float64 temporaries of this length fit the cache
 _SAFE_WEIGHTS = (2.0**-100, 2.0**100)
 
 
-def add_up(parts: Sequence[dict[int, Summary]]) -> dict[int, Outcome]:
-    return {at: reduce(operator.add, [part[at] for part in parts]).outcome() for at in parts[0]}
+@dataclass(slots=True)
+class Summed:
+    summary: Summary
+    rows: Block | None
+    """All rows, as the metric's `row_terms` takes them."""
+
+    def terms(self, metric: Metric, span: slice) -> Terms:
+        assert metric.definition.row_terms is not None
+        assert self.rows is not None
+        return metric.definition.row_terms(_cut(self.rows, span), self.summary, **metric.options)
+
+
+def _cut(rows: Block, span: slice) -> Block:
+    weights = None if rows.weights is None else rows.weights[span]
+    return Block(rows.labels[span], rows.scores[span], weights)
+
+
+def _add_up(parts: Sequence[dict[int, Summary]], rows: Block | None) -> dict[int, Summed]:
+    return {at: Summed(reduce(operator.add, [part[at] for part in parts]), rows) for at in parts[0]}
 
 
 def row_weights(rows: Rows) -> Array | None:
@@ -36,46 +55,48 @@ def row_weights(rows: Rows) -> Array | None:
 
 def over_blocks_of_rows(
     rows: Rows, scores: Scores, weights: Array | None, metrics: Sequence[Metric]
-) -> dict[int, Outcome]:
+) -> dict[int, Summed]:
     chosen = {
         at: metric for at, metric in enumerate(metrics) if metric.definition.scope == "blocks"
     }
     if not chosen:
         return {}
-    labels, values = rows.positive if rows.labels is None else rows.labels, scores.values
-    assert values is not None
+    assert scores.values is not None
+    whole = Block(rows.positive if rows.labels is None else rows.labels, scores.values, weights)
 
     def work(span: slice) -> dict[int, Summary]:
-        block = Block(labels[span], values[span], None if weights is None else weights[span])
+        block = _cut(whole, span)
         return {at: metric.compute(block) for at, metric in chosen.items()}
 
-    return add_up(in_threads(work, blocks(len(rows), max(_BLOCK_VALUES // values[0].size, 1))))
+    block_rows = max(_BLOCK_VALUES // whole.scores[0].size, 1)
+    return _add_up(in_threads(work, blocks(len(rows), block_rows)), whole)
 
 
 def over_score_ranges(
-    rows: Rows, scores: Scores, weights: Array | None, metrics: Sequence[Metric]
-) -> dict[int, Outcome]:
+    rows: Rows, scores: Scores, weights: Array | None, metrics: Sequence[Metric], intervals: bool
+) -> dict[int, Summed]:
     by_column: dict[int, tuple[Array, dict[int, Metric]]] = {}
     for at, metric in enumerate(metrics):
         if metric.definition.scope in ("range pairs", "score ranges"):
             column = scores.order if metric.needs.score == "order" else scores.values
             assert column is not None
             by_column.setdefault(id(column), (column, {}))[1][at] = metric
-    outcomes: dict[int, Outcome] = {}
+    sums: dict[int, Summed] = {}
     for column, chosen in by_column.values():
-        outcomes |= _over_ranges_of(column, rows.positive, weights, chosen)
-    return outcomes
+        placing = intervals and any(metric.definition.row_terms for metric in chosen.values())
+        sums |= _over_ranges_of(Block(rows.positive, column, weights), chosen, placing)
+    return sums
 
 
-def _over_ranges_of(
-    column: Array, positive: Array, all_weights: Array | None, metrics: dict[int, Metric]
-) -> dict[int, Outcome]:
-    layout = buckets.by_score(column, positive)
-    scores, *weights = layout.scatter([column] if all_weights is None else [column, all_weights])
+def _over_ranges_of(rows: Block, metrics: dict[int, Metric], placing: bool) -> dict[int, Summed]:
+    layout = buckets.by_score(rows.scores, rows.labels)
+    scores, *weights = layout.scatter([c for c in (rows.scores, rows.weights) if c is not None])
     sweeps = any(metric.definition.scope == "score ranges" for metric in metrics.values())
-    if sweeps:
+    if sweeps or placing:
         totals = pairs.weigh_cells(weights[0], layout.bounds) if weights else np.diff(layout.bounds)
         halves = totals.tolist()
+    if placing:  # they take the place of a column that is no longer needed by then
+        placements = weights[0] if weights else as_words(scores)
 
     def work(place: int) -> dict[int, Summary]:
         bounds = layout.bounds[2 * place : 2 * place + 3]
@@ -94,11 +115,16 @@ def _over_ranges_of(
                 total=math.fsum(halves),
                 rows=len(cells[0]),
             )
-        return {
+        summaries = {
             at: metric.compute(swept)
             if metric.definition.scope == "score ranges"
             else metric.compute(pair_sums(*cells), place)
             for at, metric in metrics.items()
         }
+        if placing:
+            below = math.fsum(halves[: 2 * place : 2]), math.fsum(halves[1 : 2 * place : 2])
+            place_rows(*cells, below, placements[span])
+        return summaries
 
-    return add_up(in_threads(work, range(len(layout.bounds) // 2)))
+    summaries = in_threads(work, range(len(layout.bounds) // 2))
+    return _add_up(summaries, replace(rows, scores=layout.restore(placements)) if placing else None)

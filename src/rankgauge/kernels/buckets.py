@@ -90,6 +90,17 @@ class Buckets:
         )
         return column, first_rows
 
+    def restore(self, scattered: Array) -> Array:
+        """A scattered column in the rows' order."""
+        column = _empty_like(scattered)
+        words, out = as_words(scattered), as_words(column)
+        self._for_each_stretch(
+            lambda rows, starts: _gather(
+                self._half_of[rows], starts.copy(), words, out[rows], rows.start, None
+            )
+        )
+        return column
+
     def _for_each_stretch(self, work: Callable[[slice, Array], None]) -> None:
         in_threads(lambda job: work(*job), list(zip(self._stretches, self._starts.T, strict=True)))
 
@@ -212,7 +223,7 @@ def _scatter(
 
 @kernel
 def _gather(
-    half_of: Array, cursors: Array, codes: Array, out: Array, offset: int, first_rows: Array
+    half_of: Array, cursors: Array, codes: Array, out: Array, offset: int, first_rows: Any
 ) -> None:
     for i in range(len(half_of)):
         half = half_of[i]
@@ -220,6 +231,9 @@ def _gather(
         cursors[half] = at + uint64(1)
         code = codes[at]
         _prefetch_next_line(codes, at)
-        out[i] = code & ~FIRST
-        if code & FIRST:
-            first_rows[code ^ FIRST] = offset + i
+        if first_rows is None:
+            out[i] = code
+        else:
+            out[i] = code & ~FIRST
+            if code & FIRST:
+                first_rows[code ^ FIRST] = offset + i

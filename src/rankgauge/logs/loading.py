@@ -3,6 +3,7 @@
 import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,7 @@ class Loaded:
     added_by_joins: int
     unmatched: dict[str, int]
     """By joined table, the log's rows that stay without a match."""
+    files: list[Path]
 
 
 class _Names:
@@ -91,7 +93,8 @@ def load(
     unmatched = {joined.title: n for joined in joins if (n := count_unmatched(filtered, joined))}
     for text in (text for text in conditions if text not in early):
         filtered = _filter(filtered, text, conditions, dropped)
-    return Loaded(whole, filtered, dropped, len(whole) - read, unmatched)
+    files = [file.absolute() for opened in (log, *others) for file in opened.files]
+    return Loaded(whole, filtered, dropped, len(whole) - read, unmatched, files)
 
 
 def count_dropped(dropped: dict[str, int], reason: str, keep: Array) -> None:

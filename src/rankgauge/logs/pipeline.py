@@ -61,6 +61,7 @@ class Pipeline:
             self.selections[stage.name] = self.select(stage, self.loaded.filtered)
         self._choosing = False
         self._sessions: dict[str, pl.Series] = {}
+        self._clusters: dict[tuple[str, ...], Array] = {}
 
     def select(self, stage: Stage, table: Table) -> Selection:
         selection = Selection(table, None, None, {})
@@ -90,6 +91,7 @@ class Pipeline:
         settings, table = self._settings, selection.table
         inputs = Inputs(selection.label, [table.scores(score) for score in stage.scores])
         inputs.ids = [table.ids(name) for name in stage.group]
+        inputs.cluster = [table.ids(name) for name in stage.cluster]
         if with_groups and settings.session_gap is not None:
             sessions = self._sessions_of(stage.group[0], seconds_in("", settings.session_gap))
             chosen = sessions if selection.rows is None else sessions.gather(selection.rows)
@@ -100,6 +102,14 @@ class Pipeline:
             ages = times_of(table, settings).ages(seconds_in("", settings.half_life))
             inputs.age = table.column_of(f"Column {settings.time!r}", ages)
         return inputs
+
+    def shared_clusters(self, stage: Stage) -> Array:
+        """For each filtered row, a key of its unit that is the same in all objectives."""
+        table, names = self.loaded.filtered, tuple(stage.cluster)
+        if names not in self._clusters:
+            ids = list(map(table.ids, names))
+            self._clusters[names] = group_keys(ids)[0] if ids else np.arange(len(table), dtype="u4")
+        return self._clusters[names]
 
     def weighing(self, table: Table) -> Array:
         """Marks the rows whose weight is not 0."""
@@ -151,7 +161,7 @@ class Pipeline:
         numbers = [*stage.scores, *listed(settings.weight)]
         times = listed(settings.time) if settings.half_life or settings.session_gap else []
         masks = [to_numbers(selection.label).missing] if selection.label else []
-        for text in (*numbers, *stage.group, *times):
+        for text in (*numbers, *stage.group, *stage.cluster, *times):
             # Such a column is missing only where what it is derived from is.
             with suppress(_RowsNotChosenYet):
                 if text in numbers:

@@ -1,6 +1,6 @@
 """Which columns and expressions an evaluation takes from its log."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from rankgauge.errors import InputError
 from rankgauge.logs.derived import check_derived
@@ -18,6 +18,7 @@ class Stage:
     group: list[str]
     where: list[str]
     after: str | None
+    cluster: list[str] = field(default_factory=list)
 
 
 def check_plan(settings: Settings) -> None:
@@ -59,5 +60,5 @@ def named_in(settings: Settings, stages: list[Stage]) -> list[str]:
         texts.append(propensity)
     for stage in stages:
         label = stage.label.positive if isinstance(stage.label, LabelRule) else stage.label
-        texts += [label, *stage.scores, *stage.group]
+        texts += [label, *stage.scores, *stage.group, *stage.cluster]
     return [text for text in texts if text is not None]

@@ -24,6 +24,7 @@ class Source:
     as_text: Sequence[str]
     """The columns that have no type in their file."""
     take: Callable[[list[str]], dict[str, Any]]
+    files: Sequence[Path] = ()
 
     def read(self, names: list[str]) -> Table:
         require(names, self.names)
@@ -70,7 +71,10 @@ def _open_files(files: list[Path]) -> Source:
     if not texts:
         stored, in_paths = parquet.column_names(files[0])
         return Source(
-            [*stored, *in_paths], in_paths, lambda names: parquet.read(files, names, in_paths)
+            [*stored, *in_paths],
+            in_paths,
+            lambda names: parquet.read(files, names, in_paths),
+            files,
         )
     if len(texts) < len(files):
         other = next(file for file in files if not text.is_text(file))
@@ -83,4 +87,5 @@ def _open_files(files: list[Path]) -> Source:
         header,
         header,
         lambda names: pl.concat([text.read(file, names) for file in files]).to_dict(),
+        files,
     )

@@ -8,6 +8,7 @@ from typing import Any, Literal, TypeAlias
 from rankgauge.columns.needs import Needs
 from rankgauge.errors import unknown_name
 from rankgauge.metrics.parameters import Parameter
+from rankgauge.metrics.sums import Terms
 
 Scope: TypeAlias = Literal[
     "groups",  # GroupSums -> GroupValues
@@ -15,7 +16,7 @@ Scope: TypeAlias = Literal[
     "score ranges",  # ScoreRange -> Summary
     "blocks",  # Block -> Summary
     "all pairs",  # a function from the size and seed of a sample to PooledPairs -> Outcome
-    "classes",  # a function from a metric to its one-vs-rest outcomes and class weights -> Outcome
+    "classes",  # OneVsRest, and the model's position -> Outcome
     "codes",  # the numbers of distinct rows and of rows -> Outcome
 ]
 
@@ -36,6 +37,13 @@ class Definition:
     scope: Scope
     compute: Callable[..., Any]
     """Takes what the scope says, and the parameters."""
+    row_terms: Callable[..., Terms] | None = None
+    """For the interval of a pooled metric. Takes a Block, the whole log's Summary and the
+    parameters. For "range pairs", the block's scores are the rows' placements."""
+
+    @property
+    def has_interval(self) -> bool:
+        return self.scope in ("groups", "classes") or self.row_terms is not None
 
     def bind(self, given: Mapping[str, object], text: str | None = None) -> "Metric":
         """None stands for a parameter's default."""

@@ -21,6 +21,7 @@ _REASONS = {
 }
 _NO_EXPONENT = -(2**60)  # below that of any product of weights
 _UNDERFLOW = -2200
+_TIE = 1e-12  # sums in another order may differ by this much
 
 Objection = Callable[[float, float], str | None]
 """From the two sums, why their ratio is no value of the metric; None if it is one."""
@@ -46,6 +47,7 @@ class GroupMean:
     groups_used: int
     left_out: dict[str, int]
     objection: Objection | None
+    wins: tuple[int, int] | None = None
 
     def __add__(self, other: "GroupMean") -> "GroupMean":
         exponent = max(self.exponent, other.exponent)
@@ -58,6 +60,9 @@ class GroupMean:
             self.groups_used + other.groups_used,
             {reason: count + other.left_out[reason] for reason, count in self.left_out.items()},
             self.objection,
+            self.wins
+            and other.wins
+            and (self.wins[0] + other.wins[0], self.wins[1] + other.wins[1]),
         )
 
     def outcome(self) -> Outcome:
@@ -67,7 +72,7 @@ class GroupMean:
         else:
             note = self.objection(self.total, self.weight) if self.objection else None
         value = math.nan if note else self.total / self.weight
-        return Outcome(value, self.rows_used, note, self.groups_used, left_out)
+        return Outcome(value, self.rows_used, note, self.groups_used, left_out, wins=self.wins)
 
 
 @dataclass(slots=True)
@@ -89,6 +94,21 @@ class GroupValues:
     def used(self) -> Array:
         return ~reduce(np.logical_or, [groups for _, groups in self.left_out])
 
+    def subset(self, groups: Array) -> "GroupValues":
+        """Of groups that are all used."""
+
+        def chosen(column: Array | None) -> Array | None:
+            return None if column is None else column.take(groups)
+
+        return GroupValues(
+            self.values.take(groups),
+            self.rows.take(groups),
+            [("", np.zeros(len(groups), bool))],
+            [factor.take(groups) for factor in self.weight_factors],
+            chosen(self.weight_exponents),
+            chosen(self.totals),
+        )
+
     def terms(self) -> tuple[Array, Array, int]:
         """`(a, b, e)`: a used group adds a * 2^e to the numerator and b * 2^e to the denominator.
 
@@ -109,7 +129,7 @@ class GroupValues:
             for mantissas, powers in map(np.frexp, self.weight_factors):
                 weights *= mantissas
                 exponents += powers
-        exponent = int(np.where(self.used(), exponents, _NO_EXPONENT).max())
+        exponent = int(np.where(self.used(), exponents, _NO_EXPONENT).max(initial=_NO_EXPONENT))
         totals = self.values * weights if self.totals is None else self.totals
         scales = times_power_of_two(np.ones(1), exponents - exponent)
         return totals * scales, weights * scales, exponent
@@ -127,11 +147,32 @@ class GroupValues:
         return GroupMean(total, weight, exponent, rows_used, groups_used, left_out, self.objection)
 
 
+def used_shares(parts: Sequence[GroupValues]) -> tuple[Array, Array]:
+    """Which groups of all parts are used, and each of those's share of the mean's weight."""
+    terms = [part.terms() for part in parts]
+    top = max(exponent for _, _, exponent in terms)
+    weights = np.concatenate([b * math.ldexp(1, exponent - top) for _, b, exponent in terms])
+    used = np.concatenate([part.used() for part in parts])
+    weights = weights[used]
+    return used, weights / weights.sum()
+
+
+def count_wins(groups: GroupValues, baseline: GroupValues) -> tuple[int, int]:
+    """In how many groups the value is above the baseline's, and in how many below."""
+    with np.errstate(all="ignore"):  # a ratio without a denominator beats any other
+        own, base = (
+            side.values if side.totals is None else side.totals / np.abs(side.weight_factors[0])
+            for side in (groups, baseline)
+        )
+        lead = own - base
+    return int(np.count_nonzero(lead > _TIE)), int(np.count_nonzero(lead < -_TIE))
+
+
 @dataclass(slots=True)
 class KeptPart:
     """What a per-group table needs of one part."""
 
-    example_rows: Array
+    example_rows: Array | None
     rows: Array
     positive_rows: Array
     values: dict[tuple[int, int], GroupValues]

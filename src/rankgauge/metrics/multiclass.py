@@ -1,33 +1,48 @@
 """One-vs-rest AUC of a score matrix."""
 
 import math
-from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, Protocol
 
+import numpy as np
+
+from rankgauge._types import Array
 from rankgauge.columns.needs import Needs
 from rankgauge.metrics.definition import Definition, Metric
 from rankgauge.metrics.pair import AUC, GAUC
 from rankgauge.metrics.parameters import Choice
-from rankgauge.metrics.sums import Outcome
-
-OneVsRest = Callable[[Metric], list[tuple[Outcome, float]]]
-"""For each class, a binary metric's outcome and the class's total weight."""
+from rankgauge.metrics.sums import Influence, Outcome
+from rankgauge.metrics.uncertainty import combination
 
 
-def _average(binary: Definition, one_vs_rest: OneVsRest, average: str, **options: Any) -> Outcome:
-    total = weight = 0.0
-    rows_used = 0
-    for class_, (outcome, class_weight) in enumerate(one_vs_rest(binary.bind(options))):
-        share = class_weight if average == "weighted" else 1.0
-        if not share:
-            continue
-        if outcome.note:
+class OneVsRest(Protocol):
+    weights: list[float]
+    """Each class's total."""
+
+    def outcomes(self, metric: Metric, model: int) -> list[Outcome]:
+        """A binary metric's, for each class against the rest."""
+
+    def influence_of_mix(self, by_class: Array, mean: float) -> Influence | None:
+        """Of the mean, over the rows, of a number that depends only on a row's class."""
+
+
+def _average(
+    binary: Definition, classes: OneVsRest, model: int, average: str, **options: Any
+) -> Outcome:
+    outcomes = classes.outcomes(binary.bind(options), model)
+    weights = classes.weights if average == "weighted" else [1.0] * len(outcomes)
+    parts = [(weight, outcome) for weight, outcome in zip(weights, outcomes, strict=True) if weight]
+    for class_, outcome in enumerate(outcomes):
+        if outcome.note and weights[class_]:
             return Outcome(math.nan, 0, f"for class {class_} against the rest, {outcome.note}")
-        total += share * outcome.value
-        weight += share
-        rows_used = max(rows_used, outcome.rows_used)
-    return Outcome(total / weight, rows_used)
+    total = sum(weights)
+    value = sum(weight * outcome.value for weight, outcome in parts) / total
+    influences = [(weight / total, outcome.influence) for weight, outcome in parts]
+    if average == "weighted":  # the classes' shares are estimates too
+        by_class = np.array([outcome.value for outcome in outcomes])
+        influences.append((1.0, classes.influence_of_mix(by_class, value)))
+    rows_used = max(outcome.rows_used for _, outcome in parts)
+    return Outcome(value, rows_used, influence=combination(influences))
 
 
 _AVERAGE = Choice(

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from itertools import accumulate
 from numbers import Real
 
@@ -10,10 +10,11 @@ import numpy as np
 
 from rankgauge._types import Array
 from rankgauge.errors import InputError, warn_undefined
+from rankgauge.kernels.placements import write_auc_terms
 from rankgauge.metrics.definition import Definition
 from rankgauge.metrics.means import GroupValues, times_power_of_two
 from rankgauge.metrics.parameters import Choice, Count
-from rankgauge.metrics.sums import GroupSums, GroupWithoutWeight, Outcome, PairSums
+from rankgauge.metrics.sums import Block, GroupSums, GroupWithoutWeight, Outcome, PairSums, Terms
 
 CHANCE_AUC = 0.5
 
@@ -60,6 +61,26 @@ class PooledAuc:
             if part.positives
         )
         return Outcome(min(value, 1.0), sum(part.rows for part in ranges))
+
+    @cached_property
+    def by_class(self) -> Array:
+        """For `write_auc_terms`: b is half of a row's share of its class, and a = e + auc * b.
+
+        A row's placement is the share of the other class that it is rightly ordered against, and
+        e is its share of its own class times (placement - auc).
+        """
+        auc = self.outcome().value
+        positives = math.fsum(part.positives for part in self.ranges)
+        negatives = math.fsum(part.negatives for part in self.ranges)
+        return np.array(
+            [[0.5 / negatives, 2 - auc, -1 / positives], [0.5 / positives, -auc, 1 / negatives]]
+        )
+
+
+def _auc_terms(placed: Block, pooled: PooledAuc) -> Terms:
+    a, b = np.empty((2, len(placed.labels)))
+    write_auc_terms(placed.labels, placed.scores, placed.weights, pooled.by_class, a, b)
+    return Terms(a, b, 1.0)
 
 
 def use_custom_weights(groups: GroupValues, sums: GroupSums) -> None:
@@ -119,6 +140,7 @@ AUC = Definition(
     has_rela_impr=True,
     scope="range pairs",
     compute=PooledAuc.of,
+    row_terms=_auc_terms,
 )
 GAUC = Definition(
     name="gauc",

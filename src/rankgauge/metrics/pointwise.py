@@ -1,6 +1,7 @@
 """Metrics that add up what each row contributes. All sums are float64."""
 
 import math
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -11,7 +12,7 @@ from rankgauge.columns.needs import Needs
 from rankgauge.errors import InputError
 from rankgauge.metrics.definition import Definition
 from rankgauge.metrics.parameters import Count, Flag, Number
-from rankgauge.metrics.sums import Block, Outcome, Totals
+from rankgauge.metrics.sums import Block, Outcome, Terms, Totals
 
 _LEAST_PROBABILITY = 1e-15
 _FACTORS_PER_LOGARITHM = 16  # their product cannot underflow
@@ -59,15 +60,41 @@ def _mean(block: Block, total: float) -> Totals:
     return Totals(np.array([total, _weight(block)]), len(block.labels), _quotient)
 
 
-def _summed_log_loss(block: Block, logits: bool, negative_sampling_rate: float | None) -> float:
+def _terms(block: Block, a: Array, b: Array | None, weight: float) -> Terms:
+    """From each row's terms before its weight; b is 1 if it is not given."""
+    a = a.astype(np.float64, copy=False)
+    b = np.ones(len(a)) if b is None else b.astype(np.float64, copy=False)
+    if block.weights is None:
+        return Terms(a, b, weight)
+    return Terms(a * block.weights, b * block.weights, weight)
+
+
+def _mean_over_rows(per_row: Callable[..., Array]) -> dict[str, Any]:
+    """The keywords of a definition."""
+
+    def compute(block: Block, **options: Any) -> Totals:
+        with np.errstate(over="ignore"):
+            return _mean(block, _sum(block, per_row(block, **options)))
+
+    def row_terms(block: Block, totals: Totals, **options: Any) -> Terms:
+        return _terms(block, per_row(block, **options), None, totals.sums[1])
+
+    return {"compute": compute, "row_terms": row_terms}
+
+
+def _likelihoods(block: Block, logits: bool, negative_sampling_rate: float | None) -> Array:
     limits = (_LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
     if logits:  # 1 - p would lose the digits of a confident mistake
         shifted = np.add(block.scores, math.log(negative_sampling_rate or 1), dtype=np.float64)
-        likelihoods = probabilities(shifted * (2.0 * block.labels - 1), True, None).clip(*limits)
-    else:
-        likelihoods = probabilities(block.scores, False, negative_sampling_rate)
-        np.clip(likelihoods, *limits, out=likelihoods)
-        np.abs(np.subtract(likelihoods, block.labels ^ 1, out=likelihoods), out=likelihoods)
+        return probabilities(shifted * (2.0 * block.labels - 1), True, None).clip(*limits)
+    likelihoods = probabilities(block.scores, False, negative_sampling_rate)
+    np.clip(likelihoods, *limits, out=likelihoods)
+    np.abs(np.subtract(likelihoods, block.labels ^ 1, out=likelihoods), out=likelihoods)
+    return likelihoods
+
+
+def _summed_log_loss(block: Block, **scale: Any) -> float:
+    likelihoods = _likelihoods(block, **scale)
     if block.weights is None:  # logarithms are the cost, and that of a product is their sum
         whole = len(likelihoods) - len(likelihoods) % _FACTORS_PER_LOGARITHM
         products = likelihoods[:whole].reshape(_FACTORS_PER_LOGARITHM, -1).prod(axis=0)
@@ -79,17 +106,34 @@ def _log_loss(block: Block, **scale: Any) -> Totals:
     return _mean(block, _summed_log_loss(block, **scale))
 
 
+def _log_loss_terms(block: Block, totals: Totals, **scale: Any) -> Terms:
+    return _terms(block, -np.log(_likelihoods(block, **scale)), None, totals.sums[1])
+
+
+def _constant_losses(positives: float, negatives: float) -> tuple[float, float, float]:
+    """Of always predicting the mean label: on a negative, on a positive, and in all."""
+    rate = min(max(positives / (positives + negatives), _LEAST_PROBABILITY), 1 - _LEAST_PROBABILITY)
+    on_negative, on_positive = -math.log1p(-rate), -math.log(rate)
+    return on_negative, on_positive, positives * on_positive + negatives * on_negative
+
+
 def _normalized(loss: float, positives: float, negatives: float) -> float | str:
     if not positives or not negatives:
         return f"there are no {'negative' if positives else 'positive'} rows"
-    rate = min(max(positives / (positives + negatives), _LEAST_PROBABILITY), 1 - _LEAST_PROBABILITY)
-    return loss / -(positives * math.log(rate) + negatives * math.log1p(-rate))
+    return loss / _constant_losses(positives, negatives)[2]
 
 
 def _ne(block: Block, **scale: Any) -> Totals:
     classes = (_sum(block, block.labels), _sum(block, block.labels ^ 1))
     sums = np.array([_summed_log_loss(block, **scale), *classes])
     return Totals(sums, len(block.labels), _normalized)
+
+
+def _ne_terms(block: Block, totals: Totals, **scale: Any) -> Terms:
+    # The mean label minimises the constant's loss, so its own noise has no first-order effect.
+    *by_label, weight = _constant_losses(*totals.sums[1:])
+    losses = -np.log(_likelihoods(block, **scale))
+    return _terms(block, losses, np.take(by_label, block.labels), weight)
 
 
 def per_positive(total: float, positives: float) -> float | str:
@@ -101,25 +145,29 @@ def _pcoc(block: Block, **scale: Any) -> Totals:
     return Totals(np.array(sums), len(block.labels), per_positive)
 
 
-def _mean_error(loss: np.ufunc, block: Block) -> Totals:
-    with np.errstate(over="ignore"):
-        errors = np.subtract(block.scores, block.labels, dtype=np.float64)
-        return _mean(block, _sum(block, loss(errors, out=errors)))
+def _pcoc_terms(block: Block, totals: Totals, **scale: Any) -> Terms:
+    return _terms(block, probabilities(block.scores, **scale), block.labels, totals.sums[1])
 
 
-def _accuracy(block: Block, threshold: float | None, top_k: int | None, **scale: Any) -> Totals:
+def _errors(loss: np.ufunc, block: Block) -> Array:
+    errors: Array = np.subtract(block.scores, block.labels, dtype=np.float64)
+    loss(errors, out=errors)
+    return errors
+
+
+def _right(block: Block, threshold: float | None, top_k: int | None, **scale: Any) -> Array:
     scores = block.scores
     if scores.ndim == 1:
         if top_k is not None:
             raise InputError("top_k needs a score for each class in each row. Set threshold.")
         scores = probabilities(scores, **scale)
-        right = (scores > (0.5 if threshold is None else threshold)) == block.labels
-        return _mean(block, _sum(block, right.view(np.uint8)))
+        right: Array = (scores > (0.5 if threshold is None else threshold)) == block.labels
+        return right.view(np.uint8)
     if threshold is not None or scale["negative_sampling_rate"]:
         raise InputError("With a score for each class, accuracy only takes top_k.")
     own = np.take_along_axis(scores, block.labels.astype(np.intp)[:, None], axis=1)
     above, tied = (scores > own).sum(axis=1), (scores == own).sum(axis=1)
-    return _mean(block, _sum(block, np.clip(((top_k or 1) - above) / tied, 0, 1)))
+    return np.asarray(np.clip(((top_k or 1) - above) / tied, 0, 1))
 
 
 def _accuracy_needs(
@@ -159,23 +207,28 @@ LOG_LOSS = _of_probabilities(
     explanation="The mean of -ln(the probability given to the label), with probabilities clipped "
     "to [1e-15, 1 - 1e-15].",
     compute=_log_loss,
+    row_terms=_log_loss_terms,
 )
 NE = _of_probabilities(
     name="ne",
     explanation="Normalized entropy: the log loss over that of always predicting the mean label.",
     compute=_ne,
+    row_terms=_ne_terms,
 )
 PCOC = _of_probabilities(
     name="pcoc",
     explanation="Predicted over actual clicks: the summed probabilities over the summed labels.",
     better="nearer to 1",
     compute=_pcoc,
+    row_terms=_pcoc_terms,
 )
 MAE = _of_errors(
-    name="mae", explanation="The mean absolute error.", compute=partial(_mean_error, np.abs)
+    name="mae", explanation="The mean absolute error.", **_mean_over_rows(partial(_errors, np.abs))
 )
 MSE = _of_errors(
-    name="mse", explanation="The mean squared error.", compute=partial(_mean_error, np.square)
+    name="mse",
+    explanation="The mean squared error.",
+    **_mean_over_rows(partial(_errors, np.square)),
 )
 ACCURACY = Definition(
     name="accuracy",
@@ -188,7 +241,7 @@ ACCURACY = Definition(
     ),
     needs=_accuracy_needs,
     scope="blocks",
-    compute=_accuracy,
+    **_mean_over_rows(_right),
 )
 UNIQUE_RATIO = Definition(
     name="unique_ratio",

@@ -122,6 +122,31 @@ class GroupWithoutWeight(Exception):
 
 
 @dataclass(slots=True)
+class Terms:
+    """What rows, groups or units add to the two sums of a ratio; see `uncertainty`."""
+
+    a: Array
+    b: Array
+    weight: float | None = None
+    """For some of the rows: the sum of b over all of them. No row's b is below 0."""
+
+
+@dataclass(slots=True)
+class Influence:
+    u: Array
+    squared_shares: float
+    keys: Array | None = None
+    """Each unit's cluster key. Without them, the units are the rows or the used groups."""
+
+
+@dataclass(frozen=True, slots=True)
+class Spread:
+    std_error: float
+    units: int
+    effective_units: float
+
+
+@dataclass(slots=True)
 class Outcome:
     value: float
     rows_used: int
@@ -131,6 +156,13 @@ class Outcome:
     groups_left_out: Mapping[str, int] | None = None
     beside: Mapping[str, float] | None = None
     """Figures that are reported with the value, such as its chance level."""
+    influence: Influence | None = None
+    """Only until the spreads are settled."""
+    spread: Spread | None = None
+    paired: Spread | None = None
+    """Of the difference from the first model."""
+    wins: tuple[int, int] | None = None
+    """The used groups in which this model beats the first, and those in which it is beaten."""
 
 
 class Summary(Protocol):

@@ -1,13 +1,18 @@
-"""Write a table to a file, whole or not at all."""
+"""Write files, whole or not at all."""
 
 import os
 import secrets
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 import polars as pl
 
 from rankgauge.errors import InputError
+
+TABLE_SUFFIXES = (".csv", ".parquet")
+PAGE_SUFFIXES = (".html", ".htm")
 
 # A spreadsheet runs a cell that starts like this. An apostrophe is included to keep ids apart,
 # and a plain negative number is no formula.
@@ -15,34 +20,54 @@ _FORMULA_START = r"^([=+\-@\t\r'])"
 _NEGATIVE_NUMBER = r"^-\d+(\.\d+)?$"
 
 
-def check_destination(path: Path, inputs: Iterable[Path]) -> None:
+def check_destination(path: Path, suffixes: Sequence[str], inputs: Iterable[Path]) -> None:
     """Call before the work starts, so that none of it is wasted."""
-    if path.suffix.lower() not in (".csv", ".parquet"):
-        raise InputError(f"Cannot tell the format of {path}. End its name in .csv or .parquet.")
-    if not path.parent.is_dir():
-        raise InputError(f"Cannot write {path}: there is no folder {path.parent}. Create it.")
-    if path.exists() and any(file.exists() and path.samefile(file) for file in inputs):
-        raise InputError(f"{path} is one of the inputs. Choose another name for the output.")
+    try:
+        if path.exists() and any(file.exists() and path.samefile(file) for file in inputs):
+            raise InputError(f"{path} is one of the inputs. Choose another name for the output.")
+        if path.suffix.lower() not in suffixes:
+            raise InputError(f"Cannot write {path}. End its name in {' or '.join(suffixes)}.")
+        if not path.parent.is_dir():
+            raise InputError(f"Cannot write {path}: there is no folder {path.parent}. Create it.")
+        if path.exists() and not path.is_file():
+            raise InputError(f"Cannot write {path}: it is a folder or a device. Name a file.")
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}.") from None
 
 
-def write_table(table: pl.DataFrame, path: Path) -> None:
+@contextmanager
+def whole_file(path: Path) -> Iterator[BinaryIO]:
+    """What is written appears under the path once it is complete."""
     target = path.resolve()
     unfinished = target.with_name(f".rankgauge-{secrets.token_hex(8)}")
     try:
         with unfinished.open("xb") as file:
-            if target.exists():
-                unfinished.chmod(target.stat().st_mode)  # a private file stays private
-            if path.suffix.lower() == ".csv":
-                _for_spreadsheets(table).write_csv(file, include_bom=True)
-            else:
-                table.write_parquet(file)
-        os.replace(unfinished, target)
+            try:
+                if target.exists():
+                    unfinished.chmod(target.stat().st_mode)  # a private file stays private
+                yield file
+                file.close()
+                os.replace(unfinished, target)
+            finally:
+                unfinished.unlink(missing_ok=True)
     except (OSError, pl.exceptions.PolarsError) as error:
         raise InputError(
             f"Cannot write {path}: {getattr(error, 'strerror', None) or error}."
         ) from None
-    finally:
-        unfinished.unlink(missing_ok=True)
+
+
+def write_table(table: pl.DataFrame, path: Path) -> None:
+    with whole_file(path) as file:
+        if path.suffix.lower() == ".csv":
+            _for_spreadsheets(table).write_csv(file, include_bom=True)
+        else:
+            table.write_parquet(file)
+
+
+def csv_text(table: pl.DataFrame) -> str:
+    """Excel needs a byte order mark for all but ASCII; many a script would trip over one."""
+    text = _for_spreadsheets(table).write_csv()
+    return text if text.isascii() else f"\N{ZERO WIDTH NO-BREAK SPACE}{text}"
 
 
 def _for_spreadsheets(table: pl.DataFrame) -> pl.DataFrame:

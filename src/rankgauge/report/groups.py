@@ -10,7 +10,7 @@ import polars as pl
 from rankgauge._types import Array
 from rankgauge.columns.series import to_series
 from rankgauge.metrics.definition import Metric
-from rankgauge.metrics.means import GroupValues, KeptPart, times_power_of_two
+from rankgauge.metrics.means import GroupValues, KeptPart, used_shares
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class KeptGroups:
         id_names: Sequence[str],
         ids_at: Callable[[Array], list[Any]],
     ) -> "KeptGroups":
-        ids = ids_at(np.concatenate([part.example_rows for part in parts]))
+        ids = ids_at(np.concatenate([p.example_rows for p in parts if p.example_rows is not None]))
         return cls(list(zip(id_names, ids, strict=True)), metrics, parts)
 
     def table(self, models: Sequence[str], objective: str | None) -> pl.DataFrame:
@@ -64,12 +64,9 @@ def _joined(parts: list[Array]) -> pl.Series:
 
 
 def _shares(parts: list[GroupValues]) -> pl.Series:
-    terms = [part.terms() for part in parts]
-    top = max(exponent for _, _, exponent in terms)
-    weights = np.concatenate([times_power_of_two(b, exponent - top) for _, b, exponent in terms])
-    used = np.concatenate([part.used() for part in parts])
+    used, of_used = used_shares(parts)
     shares = np.zeros(len(used))
-    shares[used] = weights[used] / weights[used].sum()
+    shares[used] = of_used
     return pl.Series(shares)
 
 

@@ -2,15 +2,17 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 from rankgauge._types import Slice
-from rankgauge.errors import InputError, counted
+from rankgauge.errors import counted
 from rankgauge.metrics.definition import Metric
-from rankgauge.metrics.pair import relative_improvement
+from rankgauge.metrics.inference import Interval, PairedTest
 from rankgauge.metrics.sums import Outcome
+
+Verdict: TypeAlias = Literal["better", "worse", "different", "same", "unclear"]
 
 
 @dataclass
@@ -54,6 +56,9 @@ class Result:
     objective: str | None
     slice: Slice | None
     outcome: Outcome
+    unit: str | None = None
+    """What its interval takes as independent: the cluster's columns, or "row"."""
+    interval: Interval = field(default_factory=Interval)
 
     @property
     def title(self) -> str:
@@ -70,39 +75,120 @@ class Result:
         }
 
     def to_dict(self) -> dict[str, Any]:
-        outcome, left_out = self.outcome, self.outcome.groups_left_out
+        outcome, left_out, spread = self.outcome, self.outcome.groups_left_out, self.outcome.spread
         return {
             **self.subject(),
             "value": _null_if_nan(outcome.value),
-            "ci_low": None,
-            "ci_high": None,
+            "ci_low": _null_if_nan(self.interval.low),
+            "ci_high": _null_if_nan(self.interval.high),
+            "std_error": _null_if_nan(self.interval.std_error),
+            "unit": spread and self.unit,
+            "units": spread and spread.units,
+            "effective_units": spread and _null_if_nan(spread.effective_units),
             "rows_used": outcome.rows_used,
             "groups_used": outcome.groups_used,
             "groups_left_out": None if left_out is None else dict(left_out),
-            "note": outcome.note,
+            "note": outcome.note or self.interval.note,
             **{name: _null_if_nan(figure) for name, figure in (outcome.beside or {}).items()},
         }
 
 
-@dataclass(frozen=True)
+@dataclass
 class Comparison:
     result: Result
-    baseline: str
+    baseline: Result
     diff: float
     rela_impr: float
     note: str | None
+    """Why there is no RelaImpr."""
+    test: PairedTest
+    p_adjusted: float = math.nan
+    verdict: Verdict | None = None
+
+    @property
+    def groups_won_tied_lost(self) -> tuple[int, int, int] | None:
+        outcome = self.result.outcome
+        if outcome.wins is None or not outcome.groups_used:
+            return None
+        won, lost = outcome.wins
+        return won, outcome.groups_used - won - lost, lost
 
     def to_dict(self) -> dict[str, Any]:
+        interval = self.test.interval
+        figures = {
+            "diff": self.diff,
+            "diff_low": interval.low,
+            "diff_high": interval.high,
+            "diff_std_error": interval.std_error,
+            "p_value": self.test.p_value,
+            "p_adjusted": self.p_adjusted,
+            "detectable_diff": self.test.detectable,
+            "rela_impr": self.rela_impr,
+        }
+        won, tied, lost = self.groups_won_tied_lost or (None, None, None)
+        undefined = self.result.outcome.note or self.baseline.outcome.note
         return {
             **self.result.subject(),
-            "baseline": self.baseline,
-            "diff": _null_if_nan(self.diff),
-            "diff_low": None,
-            "diff_high": None,
-            "p_value": None,
-            "rela_impr": _null_if_nan(self.rela_impr),
-            "note": self.note,
+            "baseline": self.baseline.model,
+            **{name: _null_if_nan(figure) for name, figure in figures.items()},
+            "significant": self.verdict and self.verdict not in ("unclear", "same"),
+            "verdict": self.verdict,
+            "groups_won": won,
+            "groups_tied": tied,
+            "groups_lost": lost,
+            "note": undefined or "; ".join(filter(None, [interval.note, self.note])) or None,
         }
+
+
+@dataclass(frozen=True)
+class GateResult:
+    gate: str
+    model: str
+    value: float | None
+    limit: float
+    passed: bool
+    note: str | None
+    """Why the value is undefined."""
+
+
+@dataclass(frozen=True)
+class Finding:
+    kind: str
+    objective: str | None
+    text: str
+
+    @property
+    def sentence(self) -> str:
+        return self.text if self.objective is None else f"{self.objective}: {self.text}"
+
+
+@dataclass(frozen=True)
+class Contents:
+    """What every rendering starts from."""
+
+    settings: dict[str, Any]
+    rows: RowCounts
+    models: list[str]
+    results: list[Result]
+    comparisons: list[Comparison]
+    confidence: float | None
+    """None if intervals are off."""
+    gates: list[GateResult] = field(default_factory=list)
+
+    @property
+    def judged(self) -> Sequence[tuple[Result, Comparison | None]]:
+        """The results of every model but the baseline, or of the only one."""
+        if self.comparisons:
+            return [(item.result, item) for item in self.comparisons]
+        return [(result, None) for result in self.results]
+
+    @property
+    def overall(self) -> list[Result]:
+        return [result for result in self.results if result.slice is None]
+
+    @property
+    def overall_comparisons(self) -> list[Comparison]:
+        return [item for item in self.comparisons if item.result.slice is None]
 
 
 def _null_if_nan(number: float) -> float | None:
@@ -111,61 +197,6 @@ def _null_if_nan(number: float) -> float | None:
 
 def describe_slice(slice_: Slice) -> str:
     return ", ".join(f"{name} = {'null' if value is None else value}" for name, value in slice_)
-
-
-def combine(
-    results: Sequence[Result],
-    shares: Mapping[str | None, float],
-    slices: Sequence[Slice | None],
-    name: str,
-) -> list[Result]:
-    """The objectives' mean by share, for each metric that all of those with a share have."""
-    parts = {(r.objective, r.slice, r.metric, r.model): r for r in results if r.objective in shares}
-    common = [
-        result
-        for result in results
-        if result.slice is None
-        and result.objective == next(iter(shares), name)
-        and all((other, None, result.metric, result.model) in parts for other in shares)
-    ]
-    if shares and not common:
-        raise InputError("The objectives with a share have no metric in common. Give them one.")
-    total, combined = sum(shares.values()), []
-    for slice_ in slices:
-        for first in common:
-            found = {
-                other: parts.get((other, slice_, first.metric, first.model)) for other in shares
-            }
-            outcomes = {other: part.outcome for other, part in found.items() if part}
-            if not outcomes:
-                continue
-            lacking = [other for other in shares if other not in outcomes or outcomes[other].note]
-            if lacking:
-                outcome = Outcome(math.nan, 0, f"its part {lacking[0]} is undefined")
-            else:
-                value = sum(
-                    share / total * outcomes[other].value for other, share in shares.items()
-                )
-                outcome = Outcome(value, max(part.rows_used for part in outcomes.values()))
-            combined.append(Result(first.metric, first.model, name, slice_, outcome))
-    return combined
-
-
-def compare_models(results: Sequence[Result]) -> list[Comparison]:
-    """Each result against the first one of its objective, slice and metric."""
-    baselines: dict[tuple[Any, ...], Result] = {}
-    comparisons = []
-    for result in results:
-        baseline = baselines.setdefault(
-            (result.objective, result.slice, result.metric.text), result
-        )
-        if baseline is result:
-            continue
-        value, base = result.outcome.value, baseline.outcome.value
-        has_rela_impr = result.metric.definition.has_rela_impr
-        gain, note = relative_improvement(value, base) if has_rela_impr else (math.nan, None)
-        comparisons.append(Comparison(result, baseline.model, value - base, gain, note))
-    return comparisons
 
 
 def undefined_values(

@@ -1,8 +1,11 @@
 """What `evaluate` returns."""
 
 import copy
-from collections.abc import Mapping
-from typing import Any
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, Protocol
 
 import polars as pl
 from rich.console import RenderableType
@@ -11,48 +14,65 @@ from rankgauge import __version__
 from rankgauge.columns.distinct import slice_value
 from rankgauge.errors import InputError, unknown_name
 from rankgauge.metrics.registry import parse_metric
-from rankgauge.report import terminal
+from rankgauge.report import files, markdown, terminal
+from rankgauge.report.charts import Chart
 from rankgauge.report.groups import KeptGroups
 from rankgauge.report.propensities import Propensities
-from rankgauge.report.records import Comparison, Result, RowCounts, describe_slice
+from rankgauge.report.records import Contents, Finding, GateResult, describe_slice
 
 SCHEMA = 1
 _TABLE_COLUMNS = {
-    "metric": pl.String,
-    "model": pl.String,
-    "objective": pl.String,
-    "slice": pl.String,
-    "value": pl.Float64,
-    "baseline": pl.String,
-    "diff": pl.Float64,
-    "rela_impr": pl.Float64,
-    "chance": pl.Float64,
-    "rows_used": pl.Int64,
-    "groups_used": pl.Int64,
-    "groups_left_out": pl.Int64,
-    "note": pl.String,
+    name: dtype
+    for names, dtype in [
+        ("metric model objective slice", pl.String),
+        ("value ci_low ci_high", pl.Float64),
+        ("baseline", pl.String),
+        ("diff diff_low diff_high p_value p_adjusted", pl.Float64),
+        ("verdict", pl.String),
+        ("detectable_diff rela_impr chance", pl.Float64),
+        ("groups_won groups_tied groups_lost rows_used groups_used groups_left_out", pl.Int64),
+        ("units", pl.Int64),
+        ("unit note", pl.String),
+    ]
+    for name in names.split()
 }
 
 
+class Diagnosed(Protocol):
+    """Each answer is computed when it is first asked for."""
+
+    def findings(self) -> list[Finding]: ...
+
+    def charts(self) -> list[Chart]: ...
+
+
 class Report:
-    """Every metric of every model. It prints as a table."""
+    """Every metric of every model, and how they compare. It prints as tables and a verdict."""
 
     def __init__(
         self,
-        settings: dict[str, Any],
-        rows: RowCounts,
-        results: list[Result],
-        comparisons: list[Comparison],
+        contents: Contents,
         groups: dict[str | None, KeptGroups] | None,
         propensities: dict[str | None, Propensities],
+        diagnosis: Diagnosed,
+        inputs: Sequence[Path],
     ) -> None:
-        self._settings = settings
-        self._rows = rows
-        self._results = results
-        self._comparisons = comparisons
+        self._contents = contents
+        self._results = contents.results
         self._groups = groups
         self._propensities = propensities
-        self._models = list(dict.fromkeys(result.model for result in results))
+        self._diagnosis = diagnosis
+        self._inputs = inputs
+
+    @property
+    def passed(self) -> bool:
+        """Whether every gate holds."""
+        return all(gate.passed for gate in self._contents.gates)
+
+    @property
+    def gates(self) -> list[GateResult]:
+        """For each gate and model: `gate`, `model`, `value`, `limit`, `passed` and `note`."""
+        return list(self._contents.gates)
 
     def value(
         self,
@@ -99,29 +119,51 @@ class Report:
             for objective, propensities in self._propensities.items()
             for record in propensities.to_dicts()
         ]
+        contents = self._contents
         return {
             "schema": SCHEMA,
             "version": __version__,
-            "settings": copy.deepcopy(self._settings),
-            "rows": self._rows.to_dict(),
+            "settings": copy.deepcopy(contents.settings),
+            "confidence": contents.confidence,
+            "rows": contents.rows.to_dict(),
             "results": [result.to_dict() for result in self._results],
-            "comparisons": [comparison.to_dict() for comparison in self._comparisons],
+            "comparisons": [comparison.to_dict() for comparison in contents.comparisons],
+            "gates": list(map(asdict, contents.gates)),
+            "diagnosis": list(map(asdict, self._diagnosis.findings())),
             **({"propensities": estimated} if estimated else {}),
         }
 
     def to_polars(self) -> pl.DataFrame:
         """One row for each result, with its comparison to the baseline."""
-        compared = {id(item.result): item.to_dict() for item in self._comparisons}
+        compared = {id(item.result): item.to_dict() for item in self._contents.comparisons}
         records = []
         for result in self._results:
             comparison = compared.get(id(result), {})
             record = comparison | result.to_dict()
-            record["note"] = record["note"] or comparison.get("note")
+            record["note"] = comparison.get("note") or record["note"]
             record["slice"] = result.slice and describe_slice(result.slice)
             if record["groups_left_out"] is not None:
                 record["groups_left_out"] = sum(record["groups_left_out"].values())
             records.append([record.get(name) for name in _TABLE_COLUMNS])
         return pl.DataFrame(records, schema=_TABLE_COLUMNS, orient="row")
+
+    def to_csv(self) -> str:
+        """The table of `to_polars`, in which a spreadsheet will find no formula."""
+        return files.csv_text(self.to_polars())
+
+    def to_markdown(self) -> str:
+        """The verdict, tables and diagnosis, as for a pull request."""
+        return markdown.render(self._contents, self._diagnosis.findings())
+
+    def to_html(self, path: str | os.PathLike[str]) -> None:
+        """Write one page that needs no network."""
+        from rankgauge.report.page import render_page
+
+        path = Path(path).expanduser()
+        files.check_destination(path, files.PAGE_SUFFIXES, self._inputs)
+        page = render_page(self._contents, self._diagnosis.findings(), self._diagnosis.charts())
+        with files.whole_file(path) as file:
+            file.write(page.encode(errors="backslashreplace"))
 
     def per_group(self) -> pl.DataFrame:
         """One row for each group of each objective, sorted by id, also for groups left out."""
@@ -129,11 +171,17 @@ class Report:
             raise InputError("This report kept no groups. Evaluate again with per_group=True.")
         if not self._groups:
             raise InputError("A per-group table needs a group and a metric such as gauc.")
-        tables = [groups.table(self._models, name) for name, groups in self._groups.items()]
+        models = self._contents.models
+        tables = [groups.table(models, name) for name, groups in self._groups.items()]
         return pl.concat(tables, how="diagonal_relaxed")
 
+    def _repr_html_(self) -> str:
+        from rankgauge.report.page import render_cell
+
+        return render_cell(self._contents, self._diagnosis.findings())
+
     def __rich__(self) -> RenderableType:
-        return terminal.render(self._rows, self._results, self._comparisons)
+        return terminal.render(self._contents, self._diagnosis.findings())
 
     def __repr__(self) -> str:
         return terminal.as_text(self)

@@ -1,0 +1,136 @@
+"""The numbers behind the page's charts. Each chart has a bounded number of points."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from rankgauge.columns.series import column_to_series
+from rankgauge.diagnosis.evidence import Evidence
+from rankgauge.engines.pooled import row_weights
+from rankgauge.logs.text import infer_type
+from rankgauge.metrics.inference import Interval, interval_of
+from rankgauge.report.charts import Chart, Series
+from rankgauge.report.numbers import level
+from rankgauge.report.records import Contents
+
+_AUC_STEPS = 20
+_SIZE_BINS = 8
+_ROC_POINTS = 200
+_CALIBRATION_BINS = 20
+_MOST_POSITIONS = 50
+
+
+def plot(contents: Contents, objective: str | None, evidence: Evidence) -> list[Chart]:
+    plotters = (_distribution, _by_size, _roc, _calibration, _by_position)
+    charts = [chart for plotter in plotters for chart in plotter(contents, evidence)]
+    if objective is None:
+        return charts
+    return [replace(chart, title=f"{objective}: {chart.title}") for chart in charts]
+
+
+def _distribution(contents: Contents, evidence: Evidence) -> Iterator[Chart]:
+    if (groups := evidence.used_groups) is None:
+        return
+    name, centres = "AUC" if evidence.binary else "XAUC", np.linspace(0, 1, _AUC_STEPS + 1).tolist()
+    series = []
+    for model, values in zip(contents.models, groups.values, strict=True):
+        steps = (values * _AUC_STEPS + (0.5 + 1e-9)).astype(np.intp)
+        counts = np.bincount(steps, minlength=len(centres))
+        series.append(Series(model, centres, (counts / len(values)).tolist()))
+    yield Chart(
+        f"Distribution of per-group {name}",
+        f"Over the {len(groups.rows):,} groups that count. Small groups pile up at 0, 0.5 and 1.",
+        f"a group's {name}",
+        "share of groups",
+        "bars",
+        series,
+        y_is_share=True,
+    )
+
+
+def _by_size(contents: Contents, evidence: Evidence) -> Iterator[Chart]:
+    if (groups := evidence.used_groups) is None:
+        return
+    # Bins of equally many groups would hide the heavy tail, so they widen geometrically.
+    sizes = np.unique(groups.rows)
+    edges = np.geomspace(sizes[0], sizes[-1] + 1, _SIZE_BINS + 1)[1:-1]
+    bins = [part for part in np.split(sizes, sizes.searchsorted(edges)) if len(part)]
+    ranges = [(int(part[0]), int(part[-1])) for part in bins]
+    labels = [f"{low:,}" if low == high else f"{low:,}\N{EN DASH}{high:,}" for low, high in ranges]
+    confidence, series = contents.confidence, []
+    by_model = zip(*evidence.by_size(ranges), strict=True)
+    for model, outcomes in zip(contents.models, by_model, strict=True):
+        ends = [
+            interval_of(o.value, o.spread, confidence, (0, 1))
+            if o.spread and confidence
+            else Interval()
+            for o in outcomes
+        ]
+        values = [outcome.value for outcome in outcomes]
+        series.append(Series(model, labels, values, [e.low for e in ends], [e.high for e in ends]))
+    name = "GAUC" if evidence.binary else "GXAUC"
+    bars = f", with {level(confidence)} intervals where there are enough" if confidence else ""
+    caption = f"{evidence.lead.text} among the groups of each size{bars}."
+    yield Chart(f"{name} by group size", caption, "rows in the group", name, "points", series)
+
+
+def _roc(contents: Contents, evidence: Evidence) -> Iterator[Chart]:
+    series = []
+    for model, profile in zip(contents.models, evidence.profiles, strict=False):
+        if not (profile.negatives.any() and profile.positives.any()):
+            return
+        x, y = (
+            np.append(0, w[::-1].cumsum() / w.sum()) for w in (profile.negatives, profile.positives)
+        )
+        # Evenly along the curve, and on both sides of a long tie.
+        after = (x + y).searchsorted(np.linspace(0, 2, _ROC_POINTS // 2 + 1))
+        chosen = np.unique(np.clip([after - 1, after], 0, len(x) - 1))
+        series.append(Series(model, x[chosen].tolist(), y[chosen].tolist()))
+    if series:
+        caption = "Over all rows, so it also rewards telling groups apart."
+        titles = ("false positive rate", "true positive rate")
+        yield Chart("ROC curve", caption, *titles, "curve", series, diagonal=True)
+
+
+def _calibration(contents: Contents, evidence: Evidence) -> Iterator[Chart]:
+    series, others = [], []
+    for model, profile in zip(contents.models, evidence.profiles, strict=False):
+        if profile.predicted is None:
+            series.append(Series(model, [], []))  # keeps each model's colour
+            others.append(model)
+            continue
+        weights, positives, predicted = profile.in_bins(_CALIBRATION_BINS)
+        series.append(Series(model, (predicted / weights).tolist(), (positives / weights).tolist()))
+    if len(series) > len(others):
+        caption = "In bins of equal weight. Calibrated scores lie on the diagonal."
+        if others:
+            caption += f" The scores of {', '.join(others)} are not probabilities."
+        titles = ("predicted probability", "observed rate")
+        yield Chart("Calibration curve", caption, *titles, "points", series, diagonal=True)
+
+
+def _by_position(_: Contents, evidence: Evidence) -> Iterator[Chart]:
+    if (known := evidence.positions) is None:
+        return
+    positions = column_to_series(known.column)
+    if positions.dtype == pl.String:
+        positions = infer_type(known.column)
+    weights = row_weights(known.rows)
+    rows = pl.DataFrame({"at": positions, "click": known.rows.positive}).with_columns(
+        weight=1.0 if weights is None else pl.Series(weights)
+    )
+    weight = pl.col("weight")
+    rates = rows.group_by("at").agg(rate=(weight * pl.col("click")).sum() / weight.sum())
+    rates = rates.fill_nan(None).drop_nulls().sort("at")
+    if rates.is_empty():
+        return
+    caption = "It mixes how often a position is seen with how good its items are."
+    if len(rates) > _MOST_POSITIONS:
+        caption += f" These are the first {_MOST_POSITIONS} of {len(rates):,} positions."
+    at, rate = rates.head(_MOST_POSITIONS)
+    labels = at.cast(pl.Float64).to_list() if at.dtype.is_numeric() else list(map(str, at))
+    series = [Series("", labels, rate.to_list())]
+    titles = ("position", "rate of positives")
+    yield Chart("Click rate by position", caption, *titles, "bars", series, y_is_share=True)

@@ -1,0 +1,82 @@
+"""A part's columns, arranged by group, as the grouped metrics take them."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from rankgauge._types import Array
+from rankgauge.columns.rows import Rows
+from rankgauge.engines import custom_weights
+from rankgauge.engines.group_sums import Groups
+from rankgauge.engines.parts import Part, cut_by_group
+
+_SHARED_COLUMNS = ("labels", "weights", "ages", "propensities", "group_weights")
+
+
+@dataclass(slots=True)
+class Arranged:
+    """Copies: nothing here shares memory with the caller's log."""
+
+    groups: Groups
+    scores: list[Array]
+    floors: list[float | None]
+    example_rows: Array | None
+    clusters: Array | None = None
+    """Each group's, unless the groups themselves are the units."""
+
+    def afresh(self, depth: int = 0) -> "Arranged":
+        """For pair metrics, without what was worked out so far. Unranked rows are one tie."""
+        groups = replace(self.groups, depth=depth, propensities=None, ideal_ties={})
+        return Arranged(groups, self.scores, [None] * len(self.scores), None, self.clusters)
+
+
+def arrange(
+    rows: Rows,
+    depth: int = 0,
+    weight_of_group: Mapping[Any, float] | None = None,
+    clusters: Array | None = None,
+    track_rows: bool = False,
+) -> list[Callable[[], Arranged]]:
+    """A maker for each part. `depth` is the largest K, and `clusters` has a key for each row."""
+    shared = {name: c for name in _SHARED_COLUMNS if (c := getattr(rows, name)) is not None}
+    columns = [*[model.order for model in rows.models], *shared.values()]
+    floors = [model.floor for model in rows.models]
+    track_rows |= clusters is not None or weight_of_group is not None or "group_weights" in shared
+
+    def finish(make: Callable[[], Part]) -> Arranged:
+        part = make()
+        groups = Groups(part.bounds, depth)
+        if shared or weight_of_group is not None:
+            arranged = dict(zip(shared, part.columns[len(floors) :], strict=True))
+            _add_columns(groups, arranged, rows, part, weight_of_group)
+        of_groups = None if clusters is None else clusters[part.example_rows]
+        return Arranged(groups, part.columns[: len(floors)], floors, part.example_rows, of_groups)
+
+    return [partial(finish, make) for make in cut_by_group(rows, columns, track_rows)]
+
+
+def _add_columns(
+    groups: Groups,
+    arranged: dict[str, Array],
+    rows: Rows,
+    part: Part,
+    weight_of_group: Mapping[Any, float] | None,
+) -> None:
+    groups.labels, groups.ages = arranged.get("labels"), arranged.get("ages")
+    groups.propensities = arranged.get("propensities")
+    if "weights" in arranged:
+        groups.weights = arranged["weights"].astype(np.float64, copy=False)
+    if weight_of_group is not None:
+        assert part.example_rows is not None
+        groups.custom_weights = custom_weights.from_mapping(
+            rows, part.example_rows, weight_of_group
+        )
+    elif "group_weights" in arranged:
+        assert part.example_rows is not None
+        column = arranged["group_weights"]
+        groups.custom_weights = custom_weights.from_column(
+            rows, part.example_rows, column, part.bounds
+        )

@@ -1,0 +1,39 @@
+"""Loops over the independent units of a log, for intervals."""
+
+import numpy as np
+from numpy import uint64
+
+from rankgauge._types import Array
+from rankgauge.kernels.jit import kernel, summing_kernel
+
+
+@kernel
+def add_by_unit(codes: Array, a: Array, b: Array, totals: Array) -> None:
+    """`totals` has a row for each unit, so that both of its sums share a cache line."""
+    for i in range(len(codes)):
+        unit = uint64(codes[i])
+        totals[unit, 0] += a[i]
+        totals[unit, 1] += b[i]
+
+
+@summing_kernel
+def write_influences(
+    a: Array, b: Array, value: float, weight: float, absolute_weight: float, out: Array
+) -> float:
+    """Each unit's u = e / sqrt(1 - h). Gives the sum of h^2."""
+    squared_shares = 0.0
+    for i in range(len(out)):
+        share = abs(b[i]) / absolute_weight
+        squared_shares += share * share
+        out[i] = (a[i] - value * b[i]) / (weight * np.sqrt(1.0 - share))
+    return squared_shares
+
+
+@summing_kernel
+def summed_squares(values: Array, subtracted: Array | None, scale: float) -> float:
+    """In units of `scale`, so that the squares of huge or tiny values are finite and above 0."""
+    total = 0.0
+    for i in range(len(values)):
+        scaled = (values[i] if subtracted is None else values[i] - subtracted[i]) / scale
+        total += scaled * scaled
+    return total

@@ -1,5 +1,6 @@
 """The one table of cases. The tests check the same cases, at a smaller size."""
 
+import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -81,6 +82,30 @@ def _evaluate(metrics, **options):
     return lambda columns: rg.evaluate(columns, **names, **options).value("gauc")
 
 
+def _with_baseline(columns, random):
+    return {"base": columns["s"] * random.random(len(columns["s"]), np.float32)}
+
+
+def _report(columns, **options):
+    groups = peers.key_names(columns)
+    return rg.evaluate(columns, label="y", score=["base", "s"], group=groups, **options)
+
+
+def _tested(columns, intervals=True):
+    return _report(columns, metrics="gauc", intervals=intervals).value("gauc", "s")
+
+
+def _untested(columns):
+    return {"the same without": partial(_tested, columns, intervals=False)}
+
+
+def _page(columns):
+    report = _report(columns)
+    with tempfile.TemporaryDirectory() as folder:
+        report.to_html(f"{folder}/report.html")
+    return report.to_polars()["value"].sum()
+
+
 def _our_gauc(columns):
     return {"our gauc": partial(gauc, columns)}
 
@@ -158,4 +183,14 @@ CASES = [
         _evaluate("gauc", by="slice"),
         lambda columns: {"the same without": partial(_evaluate("gauc"), columns)},
     ),
+    Case("intervals", 0.8, EVEN(_with_baseline), _tested, _untested),
+    Case("intervals, tiny groups", 0.8, log(10 * M, 2 * M, _with_baseline), _tested, _untested),
+    Case(
+        "intervals, two-column key",
+        0.8,
+        log(10 * M, 50_000, lambda *made: _with_baseline(*made) | _second_key(*made)),
+        _tested,
+        _untested,
+    ),
+    Case("report with its page", 1, EVEN(_with_baseline), _page, peers.two_models),
 ]

@@ -2,7 +2,7 @@
 
 Logs are drawn user by user from a large simulated population, whose own values are the truth. The
 population holds each user twice, the second time with the two models swapped, so they are exactly
-equally good. `python -m benchmarks.coverage` prints the tables of docs/uncertainty.md.
+equally good. `make coverage` prints the table of docs/uncertainty.md.
 """
 
 import os
@@ -18,9 +18,10 @@ import numpy as np
 import rankgauge as rg
 
 DESIGNS = ("even", "Pareto", "4 queries each")
-USER_COUNTS = (100, 1_000, 10_000)
+LOGS_BY_USERS = {100: 4_000, 1_000: 2_000, 10_000: 1_000}
 _POPULATION = 100_000
-_LOGS = 2_000
+# Without a cap, the one largest user would decide the truth of metrics that weigh by pairs.
+_MOST_ROWS = 1_000
 
 CLICK_METRICS = [
     *("gauc", "uauc", "gauc(weighting=clicks)", "gauc(weighting=pairs)", "auc", "accuracy"),
@@ -55,7 +56,7 @@ def population(design, users=_POPULATION):
     """Users differ in how much they click, and in how well each model suits them."""
     random = np.random.default_rng(DESIGNS.index(design))
     if design == "Pareto":
-        sizes = (7 * (1 + random.pareto(1.5, users))).astype(int)
+        sizes = np.minimum(7 * (1 + random.pareto(1.5, users)), _MOST_ROWS).astype(int)
     else:
         sizes = np.full(users, 20 if design == "even" else 40)
     user = np.repeat(np.arange(users), sizes)
@@ -125,11 +126,11 @@ def rates(people, users, logs, objectives=OBJECTIVES):
 
 def _column(case):
     design, users = case
-    return rates(population(design), users, _LOGS)
+    return rates(population(design), users, LOGS_BY_USERS[users])
 
 
 def main():
-    cases = [(design, users) for design in DESIGNS for users in USER_COUNTS]
+    cases = [(design, users) for design in DESIGNS for users in LOGS_BY_USERS]
     workers = len(os.sched_getaffinity(0))
     os.environ["OMP_NUM_THREADS"] = "1"
     with ProcessPoolExecutor(workers, get_context("spawn")) as pool:

@@ -65,6 +65,23 @@ def gauc(columns):
     return _on_both_engines(columns, queries, keys) | _duckdb(columns, keys)
 
 
+def two_models(columns):
+    """The sum of the AUC and GAUC of `base` and `s`. Polars may run the four queries together."""
+    tables = [pl.DataFrame(columns).lazy().select("y", "g", s=model) for model in ("base", "s")]
+    p = Y.sum().cast(pl.Float64)
+    auc = ((S.rank() * Y).sum() - p * (p + 1) / 2) / (p * (pl.len() - p))
+
+    def run(query, engine):
+        queries = [q for table in tables for q in (table.select(auc), query(table, ["g"]))]
+        return sum(result.item() for result in pl.collect_all(queries, engine=engine))
+
+    return {
+        f"Polars rank and {query.__name__}, {engine}": partial(run, query, engine)
+        for query in (rank_over, rank_in_group_by)
+        for engine in ("in-memory", "streaming")
+    }
+
+
 # The mean of a tie's lowest and highest rank. This is faster than counting over a window frame.
 _SQL = """
 WITH ranked AS (

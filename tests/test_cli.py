@@ -1,7 +1,9 @@
 import csv
 import json
+import re
 import shlex
 import tempfile
+from pathlib import Path
 
 import polars as pl
 import pytest
@@ -103,6 +105,7 @@ def test_demo_prints_a_command_that_gives_its_table(command, tmp_path, monkeypat
     status, out, _ = command("demo")
     assert status == 0
     assert "simulated" in out
+    assert "ROC curve" in Path(re.search(r"\S+report.html", out)[0]).read_text("utf-8")
     arguments = shlex.split(out.partition("  rankgauge ")[2].replace("\\\n", ""))
     assert command(*arguments)[1] in out
     auc, gauc = json.loads(command(*arguments, "--format", "json")[1])["comparisons"]

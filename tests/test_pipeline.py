@@ -48,7 +48,7 @@ def gauc(rows, label="click", score="new", group="user", **options):
 
 def slices(report):
     return {
-        tuple(result["slice"].values()): math.nan if result["note"] else result["value"]
+        tuple(result["slice"].values()): math.nan if result["value"] is None else result["value"]
         for result in report.to_dict()["results"]
         if result["slice"]
     }

@@ -25,7 +25,8 @@ def evaluate(source, **options):
 
 def test_json_accounts_for_every_row_and_group():
     report = json.loads(json.dumps(evaluate(SMALL, metrics="gauc", missing="drop").to_dict()))
-    subject = {"metric": "gauc", "model": "new", "objective": None, "slice": None, "note": None}
+    subject = {"metric": "gauc", "model": "new", "objective": None, "slice": None}
+    subject["note"] = "no interval: it takes 5 units, and this rests on 2 units"
     assert report["schema"] == 1
     assert report["rows"] == {
         "read": 9,
@@ -37,6 +38,10 @@ def test_json_accounts_for_every_row_and_group():
         "value": 1,
         "ci_low": None,
         "ci_high": None,
+        "std_error": None,
+        "unit": "user",
+        "units": 2,
+        "effective_units": pytest.approx(1 / (0.4**2 + 0.6**2)),
         "rows_used": 5,
         "groups_used": 2,
         "groups_left_out": {"no_positives": 1, "no_negatives": 1},
@@ -44,7 +49,9 @@ def test_json_accounts_for_every_row_and_group():
     assert report["comparisons"] == [
         subject
         | {"baseline": "base", "diff": pytest.approx(0.3), "rela_impr": pytest.approx(1.5)}
-        | dict.fromkeys(["diff_low", "diff_high", "p_value"])
+        | {"groups_won": 1, "groups_tied": 1, "groups_lost": 0}
+        | dict.fromkeys(["diff_low", "diff_high", "diff_std_error", "p_value", "p_adjusted"])
+        | dict.fromkeys(["detectable_diff", "significant", "verdict"])
     ]
 
 
@@ -55,17 +62,31 @@ def test_settings_repeat_the_evaluation(log):
 
 def test_printed_table():
     assert str(evaluate(SMALL, missing="drop")).splitlines() == [
-        "metric  model    value      diff  RelaImpr",
-        "──────────────────────────────────────────",
-        "auc     base   0.75000",
-        "        new    0.81250  +0.06250   +25.00%",
-        "gauc    base   0.70000",
-        "        new    1.00000  +0.30000  +150.00%",
+        "metric  model    value  95% interval",
+        "────────────────────────────────────",
+        "auc     base   0.75000          none",
+        "        new    0.81250          none",
+        "gauc    base   0.70000          none",
+        "        new    1.00000          none",
         "",
-        "diff and RelaImpr are against base.",
+        "new against base",
+        "metric      diff  95% interval  RelaImpr",
+        "────────────────────────────────────────",
+        "auc     +0.06250          none   +25.00%",
+        "gauc    +0.30000          none  +150.00%",
+        "",
         "9 rows read, 8 used. Dropped: 1 with a missing value.",
         "gauc: 2 groups used, with 62.5% of the rows. Left out: 1 without a positive, 1",
         "without a negative.",
+        "gauc: new wins in 1 group, ties in 1 and loses in 0.",
+        "Intervals take each user as one independent unit: 4 for auc; 2 for gauc.",
+        "auc: no interval: it takes 5 units, and this rests on 4 units.",
+        "gauc: no interval: it takes 5 units, and this rests on 2 units.",
+        "",
+        "- gauc says nothing about 37.5% of the rows, in the 2 groups that it could not",
+        "  use.",
+        "",
+        "new could not be tested on auc and gauc.",
     ]
 
 

@@ -10,7 +10,7 @@ from rankgauge.errors import InputError
 Texts: TypeAlias = list[str] | None
 Value = TypeVar("Value")
 
-_ADVICE = " Write it as in a config file, with text and unusual names in double quotes; --help has examples."
+_ADVICE = " Write it as in a config file, with text and odd names in double quotes; see --help."
 
 
 class Format(StrEnum):

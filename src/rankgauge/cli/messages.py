@@ -15,7 +15,8 @@ def show(result: object, as_json: Callable[[], object] | None) -> None:
     else:
         from rich.console import Console
 
-        Console().print(result)
+        # A narrower table would lose digits.
+        Console(width=max(Console().width, 80)).print(result)
 
 
 def show_document(text: str) -> None:

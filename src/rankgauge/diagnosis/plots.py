@@ -71,7 +71,7 @@ def _by_size(contents: Contents, evidence: Evidence) -> Iterator[Chart]:
         values = [outcome.value for outcome in outcomes]
         series.append(Series(model, labels, values, [e.low for e in ends], [e.high for e in ends]))
     name = "GAUC" if evidence.binary else "GXAUC"
-    bars = f", with {level(confidence)} intervals where there are enough" if confidence else ""
+    bars = f", with {level(confidence)} intervals" if confidence else ""
     caption = f"{evidence.lead.text} among the groups of each size{bars}."
     yield Chart(f"{name} by group size", caption, "rows in the group", name, "points", series)
 

@@ -92,9 +92,10 @@ def test_a_winner_that_depends_on_weighting_and_size():
     assert f"larger ones prefer new by {large:.5f}" in found["group_size"]
 
 
-def test_noise_between_sizes_is_not_reported():
+@pytest.mark.parametrize("intervals", [True, False])
+def test_noise_between_sizes_is_not_reported(intervals):
     logs = (make_log([20, 60] * 100, new=1.0, seed=seed) for seed in range(12))
-    assert not any("group_size" in findings(log) for log in logs)
+    assert not any("group_size" in findings(log, intervals=intervals) for log in logs)
 
 
 @pytest.mark.usefixtures("ordering")
@@ -127,6 +128,47 @@ def test_miscalibration():
     assert "calibration" not in findings(log.assign(new=logits), score="new", logits=True)
     oversampled = log.assign(new=1 / (1 + np.exp(-logits) / 10))
     assert "calibration" not in findings(oversampled, score="new", negative_sampling_rate=0.1)
+
+
+@pytest.mark.parametrize("noise", ["weights", "decay", "users", "clusters"])
+def test_noise_is_not_called_miscalibration(noise):
+    options = {
+        "weights": {"weight": "w", "group": None},
+        "decay": {"time": "t", "half_life": "7d"},
+        "clusters": {"group": ["user", "query"]},
+    }.get(noise, {})
+    alarms = 0
+    for random in map(np.random.default_rng, range(20)):
+        user, chance = np.arange(4_000) % 40, 0.3 * random.random(4_000)
+        keenness = random.uniform(0, 2, 40)[user] if noise in ("users", "clusters") else 1
+        log = {
+            "user": user,
+            "query": np.arange(4_000) // 80,
+            "click": random.random(4_000) < chance * keenness,
+            "new": chance,
+            "w": random.lognormal(0, 1.5, 4_000),
+            "t": 1.7e9 + 180 * 86_400 * random.random(4_000),
+        }
+        alarms += "calibration" in findings(log, score="new", **options)
+    assert alarms <= 1
+
+
+def test_group_means_that_tell_nothing_are_not_blamed():
+    random, user = np.random.default_rng(0), np.arange(2_000) // 10
+    click = np.arange(2_000) % 10 == 0
+    base, new = (skill * click + random.normal(size=2_000) for skill in (1, 1.5))
+    log = {
+        "user": user,
+        "click": click,
+        "base": base,
+        "new": new + 5 * random.normal(size=200)[user],
+    }
+    assert list(findings(log)) == ["disagreement"]
+
+
+def test_inverted_scores_are_below_chance():
+    found = findings(make_log(), score="-new", metrics="recall@5")
+    assert found["near_chance"].startswith("recall@5 is below its chance level")
 
 
 def test_real_data(kuairand):

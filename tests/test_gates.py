@@ -1,5 +1,7 @@
 import json
 import re
+import subprocess
+import sys
 
 import polars as pl
 import pytest
@@ -78,6 +80,29 @@ def test_an_undefined_value_fails(log, gate):
     assert "below min_rows" in report.gates[0].note
 
 
+def test_rounding_does_not_decide():
+    log = {
+        "user": [0] * 11,
+        "click": [1] + [0] * 10,
+        "base": [6.5, *range(10)],
+        "new": [7.5, *range(10)],
+    }
+    report = evaluate(log, ["gauc.diff > 0.1", "gauc.diff <= 0.1"])
+    assert [gate.passed for gate in report.gates] == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("output", "limit", "status"), [("table", 0, 0), ("csv", 0, 0), ("json", 1, 1)]
+)
+def test_a_closed_pipe_changes_neither_status_nor_files(log, tmp_path, output, limit, status):
+    pl.DataFrame(log).write_parquet(tmp_path / "log.parquet")
+    flags = [*FLAGS, "--format", output, "--gate", f"gauc > {limit}", "--per-group", "groups.csv"]
+    command = [sys.executable, "-m", "rankgauge", "eval", "log.parquet", *flags]
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE) as process:
+        process.stdout.close()
+    assert (process.returncode, (tmp_path / "groups.csv").exists()) == (status, True)
+
+
 def test_a_missing_interval_fails(log):
     report = evaluate(log, "auc.diff_low > -1", metrics="auc", cluster="user % 2")
     assert (report.passed, "rests on 2 units" in report.gates[0].note) == (False, True)
@@ -92,6 +117,7 @@ def test_a_missing_interval_fails(log):
         ("0.5 < gauc < 1", {}, "Write it as"),
         ("guac > 0", {}, "Did you mean"),
         ("ndcg@10 > 0", {}, "has only auc, gauc"),
+        ("gxauc > 0", {}, "only for some logs. Name it in metrics"),
         ("gauc.dif_low > 0", {}, "Did you mean 'diff_low'"),
         ("gauc.diff > 0", {"score": "new"}, "a second model"),
         ("gauc.diff_low > 0", {"intervals": False}, "intervals to be on"),

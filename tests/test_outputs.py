@@ -112,6 +112,15 @@ def test_chinese_aligns_at_80_columns(log):
     assert len({cell_len(line[: line.index("]")]) for line in of_slices[:2]}) == 1
 
 
+def test_long_names_are_not_cut_within_words(log):
+    log["surface"] = np.array(["home_recommendations", "search"])[log["user"] % 2]
+    options = {"metrics": "gauc(weighting=uniform)", "by": "surface", "group": "user"}
+    text = str(rg.evaluate(log, label="click", score=["base", "new"], **options))
+    assert max(map(cell_len, text.splitlines())) <= 80
+    assert "home_recommendations" in text
+    assert text.count("(weighting=") == text.count("(weighting=uniform)")
+
+
 def test_the_page_does_not_grow_with_the_log(tmp_path):
     sizes = []
     for rows in (30_000, 600_000):

@@ -10,9 +10,10 @@ from decimal import Decimal
 from rankgauge.errors import InputError, unknown_name
 from rankgauge.metrics.definition import Metric
 from rankgauge.report.records import Contents, GateResult
-from rankgauge.request import COMBINED, Request, bind_metrics
+from rankgauge.request import COMBINED, OTHER_DEFAULTS, Request, bind_metrics
 from rankgauge.settings import listed
 
+_ROUNDING = 1e-12  # 0.8 - 0.7 is not above 0.1
 _OPERATORS = {
     ">=": operator.ge,
     "<=": operator.le,
@@ -86,6 +87,10 @@ def _parse(text: str, request: Request, metrics: Mapping[str | None, Sequence[Me
             "In a shell, put it in quotes."
         )
     (metric,) = bind_metrics([named["metric"].strip()], request.settings)
+    reported = any(metric in of_one for of_one in metrics.values())
+    may_stand_in = any(metric.text in instead.values() for instead in OTHER_DEFAULTS.values())
+    if not reported and may_stand_in and any(task.metrics_are_default for task in request.tasks):
+        raise InputError(f"{metric.text} is a default only for some logs. Name it in metrics.")
     objective = _objective_with(metric, objective, metrics)
     field = named["field"] or "value"
     _check_field(field, metric, objective, request)
@@ -151,6 +156,8 @@ def check_gates(gates: Sequence[Gate], contents: Contents) -> list[GateResult]:
         for model, item in by_model.items():
             record = item.to_dict()
             value = record.get(gate.field)
+            if value is not None and math.isclose(value, gate.limit, rel_tol=_ROUNDING):
+                value = gate.limit
             passed = value is not None and _OPERATORS[gate.operator](value, gate.limit)
             note = (record["note"] or "the data do not define it") if value is None else None
             checked.append(GateResult(gate.text, model, value, gate.limit, passed, note))

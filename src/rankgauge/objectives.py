@@ -29,7 +29,7 @@ from rankgauge.propensity import estimate_propensities, look_up
 from rankgauge.report.groups import KeptGroups
 from rankgauge.report.propensities import Propensities
 from rankgauge.report.records import Result, RowCounts
-from rankgauge.request import Request, Task, bind_metrics
+from rankgauge.request import OTHER_DEFAULTS, Request, Task, bind_metrics
 from rankgauge.settings import Estimate
 
 _BY_PAIRS = GAUC.bind({"weighting": "pairs"})
@@ -177,13 +177,13 @@ def suited(task: Task, selection: Selection, request: Request) -> Task:
         return task
     instead = {}
     if selection.table.ids(task.stage.scores[0]).width:
-        instead = {"auc": "multiclass_auc", "gauc": "multiclass_gauc"}
+        instead = OTHER_DEFAULTS["score matrix"]
     else:
         probe = np.arange(0, selection.label.rows, max(selection.label.rows // _PROBED_LABELS, 1))
         labels = np.unique(to_numbers(selection.label.subset(probe)).values)
         # Labels between 0 and 1 are more likely to be scores in the wrong place.
         if len(labels) >= _FEWEST_REAL_LABELS and np.nanmax(labels) > 1:
-            instead = {"auc": "xauc", "gauc": "gxauc"}
+            instead = OTHER_DEFAULTS["real labels"]
     texts = [instead.get(metric.text, metric.text) for metric in task.metrics]
     return replace(task, metrics=bind_metrics(texts, request.settings))
 

@@ -11,6 +11,10 @@ from rankgauge.metrics.registry import parse_metric
 from rankgauge.settings import Objective, Settings, listed
 
 COMBINED = "combined"
+OTHER_DEFAULTS = {
+    "score matrix": {"auc": "multiclass_auc", "gauc": "multiclass_gauc"},
+    "real labels": {"auc": "xauc", "gauc": "gxauc"},
+}
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import numpy as np
 from rankgauge._types import Array
 from rankgauge.columns.convert import Column
 from rankgauge.columns.rows import Rows, Scores
-from rankgauge.diagnosis.scores import Profile, auc_of_group_means, profile_of
+from rankgauge.diagnosis.scores import Profile, auc_of_group_means, dispersion_of, profile_of
 from rankgauge.engines.arranged import Arranged, arrange
 from rankgauge.engines.group_sums import WHOLE_LIST
 from rankgauge.engines.grouped import over_groups
@@ -157,6 +157,10 @@ class Evidence:
             profile_of(self._parts, model, self._to_probabilities if as_given else None)
             for model, as_given in enumerate(self._as_given)
         ]
+
+    def dispersion(self, model: int) -> float:
+        """For a model whose scores are probabilities."""
+        return dispersion_of(self._parts, model, self.profiles[model], self._scale)
 
     def _to_probabilities(self, scores: Array, lowest: float, highest: float) -> Array | None:
         logits, negative_sampling_rate = self._scale

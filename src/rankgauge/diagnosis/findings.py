@@ -89,7 +89,7 @@ def _disagreement(case: _Case) -> Iterator[str]:
 def _group_means(case: _Case) -> Iterator[str]:
     name, pooled = case.pooled
     disagreeing = _disagreeing(case)
-    figures = []
+    figures, notable = [], False
     for model, outcome in enumerate(pooled):
         lead = outcome.value - CHANCE_AUC
         explains = bool(disagreeing) and model in (0, *disagreeing)
@@ -98,7 +98,8 @@ def _group_means(case: _Case) -> Iterator[str]:
         of_means = case.evidence.auc_of_group_means(model)
         if of_means - CHANCE_AUC >= (-math.inf if explains else _FROM_GROUP_MEANS * lead):
             figures.append(f"{of_means:.3f} of {case.models[model]}'s {outcome.value:.3f}")
-    if figures:
+            notable |= of_means - CHANCE_AUC > _NEGLIGIBLE_LEAD
+    if notable:
         yield (
             f"Part of {name} comes from telling groups apart: each group's mean score alone "
             f"reaches {in_words(figures)}."
@@ -148,7 +149,8 @@ def _weighting(case: _Case) -> Iterator[str]:
 
 def _group_size(case: _Case) -> Iterator[str]:
     """Any two halves differ by chance, so each half's preference must be beyond noise."""
-    groups = case.evidence.used_groups if case.lead and len(case.models) > 1 else None
+    testable = case.lead and len(case.models) > 1 and case.confidence is not None
+    groups = case.evidence.used_groups if testable else None
     if groups is None or groups.rows.min() == (largest := int(groups.rows.max())):
         return
     # The cut that leaves each side as near to half of the used rows as it can.
@@ -192,29 +194,31 @@ def _near_chance(case: _Case) -> Iterator[str]:
         chance = (outcomes[0].beside or {}).get("chance", math.nan)
         best = max(outcome.value for outcome in outcomes)
         if chance >= _NEAR_CHANCE * best:
+            place, advice = "near", "If lists are short, try a smaller K."
+            if best < _NEAR_CHANCE * chance:
+                place, advice = "below", "Check that higher scores mean better items."
             yield (
-                f"{text} is near its chance level: a constant score gets {chance:.3f}, against "
-                f"{'at best ' * (len(outcomes) > 1)}{best:.3f} here. If lists are short, try a "
-                "smaller K."
+                f"{text} is {place} its chance level: a constant score gets {chance:.3f}, against "
+                f"{'at best ' * (len(outcomes) > 1)}{best:.3f} here. {advice}"
             )
 
 
 def _calibration(case: _Case) -> Iterator[str]:
     faults = [
-        f"{model} {fault}"
-        for model, profile in zip(case.models, case.evidence.profiles, strict=False)
-        if (fault := _miscalibration(profile, case.evidence.row_count))
+        f"{case.models[model]} {fault}"
+        for model, profile in enumerate(case.evidence.profiles)
+        if _miscalibration(profile, 0)  # the noise takes another pass, so only where it matters
+        and (fault := _miscalibration(profile, case.evidence.dispersion(model)))
     ]
     if faults:
         yield f"Read as probabilities, scores are miscalibrated: {'; '.join(faults)}."
 
 
-def _miscalibration(profile: Profile, rows: int) -> str | None:
+def _miscalibration(profile: Profile, dispersion: float) -> str | None:
     if profile.predicted is None or not profile.positives.any():
         return None
     weights, positives, predicted = profile.in_bins(_CALIBRATION_BINS)
-    per_row = weights.sum() / rows
-    noise = np.sqrt(per_row * np.maximum(positives, predicted))
+    noise = np.sqrt(dispersion * np.maximum(positives, predicted))
     gaps = np.abs(predicted - positives)
     beyond_noise = gaps.sum() - _NOISE_IN_STANDARD_ERRORS * noise.sum()
     total_gap = abs(predicted.sum() - positives.sum())

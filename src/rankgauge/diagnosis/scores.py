@@ -10,12 +10,14 @@ from rankgauge._types import Array
 from rankgauge.columns.rows import Rows, Scores
 from rankgauge.engines.arranged import Arranged
 from rankgauge.engines.memory import compute
+from rankgauge.kernels.distinct import factorize
 from rankgauge.kernels.jit import read_only
 from rankgauge.kernels.pairs import weigh_cells
 from rankgauge.kernels.profiles import add_to_steps, write_group_means
 from rankgauge.kernels.sorting import rising_bits
 from rankgauge.metrics.means import times_power_of_two
 from rankgauge.metrics.pair import AUC
+from rankgauge.metrics.pointwise import probabilities
 from rankgauge.threads import in_threads
 
 _STEP_BITS = 16
@@ -57,11 +59,9 @@ def profile_of(
     def tally(first: int) -> Array:
         totals = np.zeros((int((high - low) >> shift) + 1, 3))
         for part in parts[first::_MOST_TALLIES]:
-            groups, scores, weights = part.afresh().groups, read_only(part.scores[model]), None
-            if top is not None:
-                weights, exponents = groups.scaled_by_group
-                weights = times_power_of_two(weights, np.repeat(exponents - top, groups.rows))
-            add_to_steps(scores, rising_bits(scores), weights, groups.bounds, low, shift, totals)
+            scores, bounds = read_only(part.scores[model]), part.groups.bounds
+            weights = _row_weights(part, top)
+            add_to_steps(scores, rising_bits(scores), weights, bounds, low, shift, totals)
         return totals
 
     with np.errstate(all="ignore"):  # scores may be infinite
@@ -71,6 +71,38 @@ def profile_of(
         means = np.clip(summed / weights, lowest, highest)
     chances = to_probabilities(means, lowest, highest) if to_probabilities else None
     return Profile(negatives, positives, None if chances is None else chances * weights)
+
+
+def dispersion_of(
+    parts: Sequence[Arranged],
+    model: int,
+    profile: Profile,
+    scale: tuple[bool, float | None],
+) -> float:
+    """The variance of the positives' weight over its mean: 1 for rare, plain, independent rows.
+
+    Uneven weights raise it, and so do units whose rows miss their predictions together.
+    """
+    assert profile.predicted is not None
+    top, positives = _top_exponent(parts), profile.positives.sum()
+    correction = positives / (profile.predicted.sum() or 1)
+
+    def summarise(part: Arranged) -> tuple[float, Array]:
+        bounds, weights = part.groups.bounds, _row_weights(part, top)
+        chances = probabilities(part.scores[model], *scale)
+        of_cells = np.diff(bounds) if weights is None else weigh_cells(weights, bounds)
+        predicted = np.add.reduceat(
+            chances if weights is None else chances * weights, bounds[:-1:2]
+        )
+        squares = len(chances) if weights is None else np.square(weights).sum()
+        return float(squares), of_cells[1::2] - correction * predicted
+
+    squares, by_part = zip(*in_threads(summarise, parts), strict=True)
+    misses = np.concatenate(by_part)
+    if clusters := [part.clusters for part in parts if part.clusters is not None]:
+        misses = np.bincount(factorize(np.concatenate(clusters))[0], misses)
+    of_rows = sum(squares) / (positives + profile.negatives.sum())
+    return float(max(of_rows, np.square(misses).sum() / positives))
 
 
 def auc_of_group_means(parts: Sequence[Arranged], model: int) -> float:
@@ -94,6 +126,14 @@ def auc_of_group_means(parts: Sequence[Arranged], model: int) -> float:
     labels, scores = read_only((cells & 1).astype(np.uint8)), read_only(means[cells >> 1])
     rows = Rows(labels, None, [Scores(scores)], weights=read_only(weights[cells]))
     return compute(rows, [AUC.bind({})]).outcomes[0, 0].value
+
+
+def _row_weights(part: Arranged, top: int | None) -> Array | None:
+    if top is None:
+        return None
+    groups = part.afresh().groups
+    weights, exponents = groups.scaled_by_group
+    return times_power_of_two(weights, np.repeat(exponents - top, groups.rows))
 
 
 def _top_exponent(parts: Sequence[Arranged]) -> int | None:

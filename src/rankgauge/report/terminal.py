@@ -2,11 +2,13 @@
 
 import io
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from rich import box
-from rich.console import Console, Group, RenderableType
+from rich.cells import cell_len
+from rich.console import Console, ConsoleOptions, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
@@ -17,6 +19,7 @@ from rankgauge.report.records import Contents, Finding
 from rankgauge.report.verdict import describe_gate, verdicts
 
 _COLOURS = {"better": "green", "worse": "red"}
+_DISPENSABLE = ("baseline", "groups")
 
 
 def as_text(renderable: Any) -> str:
@@ -29,7 +32,7 @@ def render(contents: Contents, findings: Sequence[Finding]) -> Group:
     """The answer comes last, next to the prompt."""
     shown = [*tables.overall_tables(contents, False), *tables.slice_tables(contents, False)]
     blocks: list[Sequence[RenderableType]] = [
-        *map(_captioned, shown),
+        *([_Fitted(table)] for table in shown),
         [_plain(note, "dim") for note in notes(contents, wide=False)],
         [_bulleted(findings)] * bool(findings),
         [_plain(verdict, "bold") for verdict in verdicts(contents)],
@@ -57,12 +60,35 @@ def _table(text_titles: Sequence[str], number_titles: Sequence[str]) -> Table:
     return table
 
 
-def _captioned(table: tables.Table) -> list[RenderableType]:
-    drawn = _table(table.name_titles, table.figure_titles)
-    for line in table.lines:
-        figures = (Text(figure, _COLOURS.get(figure, "")) for figure in table.figures(line))
-        drawn.add_row(*map(_plain, line.names), *figures)
-    return [_plain(table.caption), drawn] if table.caption else [drawn]
+@dataclass(frozen=True)
+class _Fitted:
+    """Where names would be cut, it first gives up side columns, then breaks at parameters."""
+
+    table: tables.Table
+
+    def __rich_console__(self, _: Console, options: ConsoleOptions) -> Iterator[RenderableType]:
+        table = self.table
+        for title in _DISPENSABLE:
+            if _width(table) > options.max_width:
+                table = replace(table, figure_titles=[t for t in table.figure_titles if t != title])
+        bracket = " (" if _width(table) > options.max_width else "("
+        drawn = _table(table.name_titles, table.figure_titles)
+        for line in table.lines:
+            names = (
+                name.replace("(", bracket) if name == line.result.title else name
+                for name in line.names
+            )
+            figures = (Text(figure, _COLOURS.get(figure, "")) for figure in table.figures(line))
+            drawn.add_row(*map(_plain, names), *figures)
+        if table.caption:
+            yield _plain(table.caption)
+        yield drawn
+
+
+def _width(table: tables.Table) -> int:
+    rows = [table.name_titles + table.figure_titles]
+    rows += [line.names + table.figures(line) for line in table.lines]
+    return sum(max(map(cell_len, column)) + 2 for column in zip(*rows, strict=True)) - 2
 
 
 def _bulleted(findings: Sequence[Finding]) -> Table:

@@ -38,7 +38,10 @@ def _about(model: str, baseline: str, comparisons: Sequence[Comparison]) -> Iter
     if claims:
         yield f"{model} is {', and '.join(claims)}."
     if unclear := by_verdict.get("unclear"):
-        limits = numbers.in_words(numbers.number(item.test.detectable) for item in unclear)
+        limits = numbers.in_words(
+            numbers.number(item.test.detectable) + f" in {item.result.title}" * (len(unclear) > 1)
+            for item in unclear
+        )
         yield (
             f"{'It' if claims else model} shows no clear difference from {baseline} on "
             f"{titles(unclear)}, where this log can detect {limits}."

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from rankgauge.cli import run
-from rankgauge.columns import keys
+from rankgauge.columns import convert, keys
 from rankgauge.kernels import buckets, graded, pairs, ties
 
 settings.register_profile(
@@ -39,6 +39,19 @@ def ordering(request, monkeypatch):
         monkeypatch.setattr(pairs, "DIRECT_CLASS_ROWS", 0)
         monkeypatch.setattr(graded, "DIRECT_ROWS", 0)
         monkeypatch.setattr(ties, "DIRECT_TIES", 0)
+
+
+@pytest.fixture(params=["host", "device code on the CPU", "cuda"])
+def device(request):
+    """Where tensors are put. The second sends CPU tensors down the path of a GPU's."""
+    import torch
+
+    if request.param == "cuda" and not torch.cuda.is_available():
+        pytest.skip("there is no GPU")
+    if request.param == "device code on the CPU":
+        convert.DEVICE_TYPES.add("cpu")
+    yield "cuda" if request.param == "cuda" else "cpu"
+    convert.DEVICE_TYPES.discard("cpu")
 
 
 @pytest.fixture

@@ -19,7 +19,7 @@ GOOD = {"y_true": [0, 1, 0, 1], "y_score": [1, 2, 3, 4], "groups": ["a", "a", "b
         ({"y_true": [0, 1, None, 1]}, "y_true is NaN or null"),
         ({"y_true": [0, 1, 2, 1]}, "must be 0 or 1.*holds 2 in 1 row"),
         ({"y_true": np.array([-1, 1, -1, 1], np.int8)}, "holds -1 in 2 rows.*discard"),
-        ({"y_true": [0.1, 0.9, 0.2, 0.8]}, "Labels come first"),
+        ({"y_true": [0.1, 0.9, 0.2, 0.8]}, "labels and scores swapped"),
         ({"y_true": ["0", "1", "0", "1"]}, "y_true must hold numbers"),
         ({"y_score": np.ones(4, complex)}, "y_score must hold numbers"),
         ({"y_score": [1, 2, 3]}, "y_true has 4 values and y_score has 3"),

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from rankgauge.errors import InputError, UndefinedMetricWarning
 
 if TYPE_CHECKING:
+    from rankgauge.adapters import lightgbm_metric, scorer, xgboost_metric
     from rankgauge.arrays.pair import (
         auc,
         debiased_gauc,
@@ -59,6 +60,7 @@ __all__ = [
     "gpnr",
     "gxauc",
     "hit_rate_at_k",
+    "lightgbm_metric",
     "log_loss",
     "mae",
     "map_at_k",
@@ -75,14 +77,17 @@ __all__ = [
     "precision_at_k",
     "recall_at_k",
     "rela_impr",
+    "scorer",
     "simulate",
     "uauc",
     "unique_ratio",
     "xauc",
+    "xgboost_metric",
 ]
 
 # Loaded on first use: `--help` needs no Numba, and numeric arrays need no Polars.
 _HOMES = {
+    "adapters": "lightgbm_metric scorer xgboost_metric",
     "arrays.pair": "auc debiased_gauc gauc gpnr gxauc multiclass_auc multiclass_gauc pnr uauc xauc",
     "arrays.pointwise": "accuracy ece log_loss mae mse normalized_entropy pcoc pr_auc unique_ratio",
     "arrays.top_k": "hit_rate_at_k map_at_k mrr ndcg_at_k precision_at_k recall_at_k",

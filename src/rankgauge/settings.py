@@ -13,6 +13,7 @@ import msgspec
 
 from rankgauge._types import Missing
 from rankgauge.errors import InputError, unknown_name
+from rankgauge.pipeline_config import as_settings, is_pipeline_config, read_towers
 
 Names: TypeAlias = str | list[str]
 Kind = TypeVar("Kind")
@@ -103,7 +104,7 @@ def listed(names: Names | None) -> list[str]:
 def load_settings(config: str | os.PathLike[str] | None, keywords: Mapping[str, Any]) -> Settings:
     """Keywords that are not None override the file's keys."""
     given = {key: _plain(key, value) for key, value in keywords.items() if value is not None}
-    stored = {} if config is None else _read_toml(Path(config))
+    stored = {} if config is None else _read(Path(config), given)
     for one, other in [("score", "models"), ("models", "score")]:
         if one in given:
             stored.pop(other, None)
@@ -124,13 +125,27 @@ def parse_toml(text: str, origin: str, advice: str = "") -> dict[str, Any]:
         raise InputError(f"{origin} is not valid TOML: {error}.{advice}") from None
 
 
-def _read_toml(path: Path) -> dict[str, Any]:
+def _read(path: Path, given: dict[str, Any]) -> dict[str, Any]:
+    """A label that goes into a pipeline file's objectives is taken out of `given`."""
     try:
-        stored = parse_toml(path.read_text(encoding="utf-8-sig"), str(path))
+        text = path.read_text(encoding="utf-8-sig")
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    if path.suffix.lower() == ".toml" or not is_pipeline_config(text):
+        return _from_toml(text, path)
+    try:
+        stored = as_settings(read_towers(text), given)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    if "objectives" in stored:
+        given.pop("label", None)
+    return stored
+
+
+def _from_toml(text: str, path: Path) -> dict[str, Any]:
+    stored = parse_toml(text, str(path))
     try:
         joins = _check(stored).join
     except InputError as error:

@@ -2,18 +2,18 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
 from rankgauge._types import Missing
 from rankgauge.columns.checks import Inputs, check_rows
-from rankgauge.columns.convert import Column, is_instance, to_column
+from rankgauge.columns.convert import Column, is_instance, is_on_device, to_column
 from rankgauge.columns.matrix import to_column_or_matrix
 from rankgauge.engines.custom_weights import check_mapping
 from rankgauge.engines.memory import compute
 from rankgauge.errors import InputError, warn_undefined
-from rankgauge.metrics.definition import Definition
+from rankgauge.metrics.definition import Definition, Metric
 
 Weighting: TypeAlias = Literal["impressions", "clicks", "uniform", "pairs"] | Mapping[Any, float]
 
@@ -34,37 +34,50 @@ def value_of(
     elif isinstance(weighting, str) and weighting == "custom":
         raise InputError("For custom weights, pass a mapping from group id to weight as weighting.")
     metric = definition.bind(options)
-    needs = metric.needs
-    if groups is None and definition.has_chance_level:
-        inputs = _from_lists(y_true, y_score, sample_weight)
-    else:
-        as_scores = to_column if needs.matrix == "never" else to_column_or_matrix
-        inputs = Inputs(
-            None if needs.label == "none" else to_column("y_true", y_true),
-            [as_scores("codes" if needs.label == "none" else "y_score", y_score)],
-            _id_columns(groups) if needs.groups else (),
-            None if sample_weight is None else to_column("sample_weight", sample_weight),
-            propensity=to_column("propensity", propensity) if needs.propensity else None,
-        )
-    rows = check_rows(inputs, [needs], missing)
-    outcome = compute(rows, [metric], weight_of_group=weight_of_group).outcomes[0, 0]
+    outcome = None
+    if is_on_device(y_score) and missing in get_args(Missing):
+        from rankgauge.arrays.device import outcome_on_device
+
+        outcome = outcome_on_device(metric, y_true, y_score, sample_weight, groups)
+    if outcome is None:
+        inputs = _inputs(metric, y_true, y_score, sample_weight, groups, propensity)
+        rows = check_rows(inputs, [metric.needs], missing)
+        outcome = compute(rows, [metric], weight_of_group=weight_of_group).outcomes[0, 0]
     if outcome.note:
         warn_undefined(definition.name, outcome.note, depth=1)
     return outcome.value
 
 
-def _id_columns(groups: Any) -> list[Column]:
-    if isinstance(groups, tuple) and groups and _is_column(groups[0]):
+def _inputs(
+    metric: Metric, y_true: Any, y_score: Any, sample_weight: Any, groups: Any, propensity: Any
+) -> Inputs:
+    needs = metric.needs
+    if groups is None and metric.definition.has_chance_level:
+        return _from_lists(y_true, y_score, sample_weight)
+    as_scores = to_column if needs.matrix == "never" else to_column_or_matrix
+    return Inputs(
+        None if needs.label == "none" else to_column("y_true", y_true),
+        [as_scores("codes" if needs.label == "none" else "y_score", y_score)],
+        id_columns(groups) if needs.groups else (),
+        None if sample_weight is None else to_column("sample_weight", sample_weight),
+        propensity=to_column("propensity", propensity) if needs.propensity else None,
+    )
+
+
+def id_columns(groups: Any) -> list[Column]:
+    if is_composite(groups):
         return [to_column(f"groups[{at}]", column) for at, column in enumerate(groups)]
     if len(getattr(groups, "shape", ())) == 2:
         if is_instance(groups, "polars", "DataFrame"):
-            return _id_columns(tuple(groups.get_columns()))
+            return id_columns(tuple(groups.get_columns()))
         if is_instance(groups, "pandas", "DataFrame"):
-            return _id_columns(tuple(column for _, column in groups.items()))
+            return id_columns(tuple(column for _, column in groups.items()))
     return [to_column("groups", groups)]
 
 
-def _is_column(item: Any) -> bool:
+def is_composite(groups: Any) -> bool:
+    """A tuple of columns, rather than one column in a tuple."""
+    item = groups[0] if isinstance(groups, tuple) and groups else None
     sized = hasattr(item, "__len__") and not isinstance(item, str | bytes)
     return sized and getattr(item, "ndim", 1) > 0
 

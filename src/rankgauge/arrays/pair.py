@@ -8,7 +8,12 @@ from rankgauge.metrics import debiased, graded, multiclass, pair
 
 
 def auc(
-    y_true: Any, y_score: Any, *, sample_weight: Any = None, missing: Missing = "error"
+    y_true: Any,
+    y_score: Any,
+    *,
+    sample_weight: Any = None,
+    missing: Missing = "error",
+    thresholds: int | None = None,
 ) -> float:
     """The share of positive-negative pairs in which the positive has the higher score.
 
@@ -20,11 +25,13 @@ def auc(
         sample_weight: Row weights, finite and >= 0. A pair weighs the product of its rows'.
         missing: What a NaN or null does: "error"; "drop" leaves the row out; "unranked" keeps a
             row without a score and ties it below all others.
+        thresholds: To reproduce a binned AUC: round scores down to this many even steps from 0
+            to 1.
 
     >>> round(auc([0, 1, 0, 1, 1], [0.1, 0.2, 0.3, 0.4, 0.5]), 4)
     0.8333
     """
-    return value_of(pair.AUC, y_true, y_score, sample_weight, missing)
+    return value_of(pair.AUC, y_true, y_score, sample_weight, missing, thresholds=thresholds)
 
 
 def gauc(
@@ -230,6 +237,7 @@ def multiclass_auc(
     y_score: Any,
     *,
     average: Literal["macro", "weighted"] = "macro",
+    thresholds: int | None = None,
     sample_weight: Any = None,
     missing: Missing = "error",
 ) -> float:
@@ -242,7 +250,13 @@ def multiclass_auc(
     1.0
     """
     return value_of(
-        multiclass.MULTICLASS_AUC, y_true, y_score, sample_weight, missing, average=average
+        multiclass.MULTICLASS_AUC,
+        y_true,
+        y_score,
+        sample_weight,
+        missing,
+        average=average,
+        thresholds=thresholds,
     )
 
 

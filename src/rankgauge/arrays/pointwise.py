@@ -41,6 +41,7 @@ def normalized_entropy(
     y_true: Any,
     y_score: Any,
     *,
+    eta: float = 1e-15,
     logits: bool = False,
     negative_sampling_rate: float | None = None,
     sample_weight: Any = None,
@@ -48,6 +49,7 @@ def normalized_entropy(
 ) -> float:
     """The `log_loss` over that of always predicting the mean label; below 1 beats that.
 
+    The mean label is kept `eta` away from 0 and 1.
     See He et al., "Practical Lessons from Predicting Clicks on Ads at Facebook", 2014.
 
     >>> normalized_entropy([0, 1], [0.5, 0.5])
@@ -59,6 +61,7 @@ def normalized_entropy(
         y_score,
         sample_weight,
         missing,
+        eta=eta,
         logits=logits,
         negative_sampling_rate=negative_sampling_rate,
     )

@@ -41,12 +41,18 @@ class NoRowsError(InputError):
     dropped: dict[str, int]
 
 
+class GapError(InputError):
+    """`cause` is the message without its remedies."""
+
+    cause: str
+
+
 def check_rows(inputs: Inputs, needs: Sequence[Needs], missing: Missing = "error") -> Rows:
     if missing not in _MISSING_RULES:
         raise unknown_name("rule for missing values", missing, _MISSING_RULES)
     plain = [inputs.label, inputs.weight, inputs.age, inputs.propensity]
     length = common_length([inputs.label, *inputs.scores, *inputs.ids, *plain, inputs.group_weight])
-    classes = _common_width(inputs.scores, needs)
+    classes = common_width(inputs.scores, needs)
     only_ordered = all(need.label == "number" and need.score == "order" for need in needs)
     numbers = [
         to_numbers(c, keep_order=only_ordered and c is inputs.label) if c else None for c in plain
@@ -97,6 +103,15 @@ def check_rows(inputs: Inputs, needs: Sequence[Needs], missing: Missing = "error
         given = inputs.group_weight if kept is None else inputs.group_weight.subset(kept)
         rows.group_weights = read_only(roles.to_weights(to_numbers(given)))
     return rows
+
+
+def check_scores(column: Column, rows: Rows, needs: Sequence[Needs]) -> Scores:
+    """Other scores for rows that are checked already."""
+    scores = to_numbers(column, keep_order=True)
+    scores = scores if rows.kept is None else scores.subset(rows.kept)
+    if scores.missing is not None:
+        raise InputError(f"{column.name} is NaN {located(scores.missing, scores.source)}.")
+    return _to_scores(scores, needs)
 
 
 def _keys(inputs: Inputs) -> tuple[Array | None, Array | None, list[tuple[Column, Array]]]:
@@ -156,7 +171,7 @@ def common_length(columns: Sequence[Column | None]) -> int:
     return length
 
 
-def _common_width(scores: Sequence[Column], needs: Sequence[Needs]) -> int:
+def common_width(scores: Sequence[Column], needs: Sequence[Needs]) -> int:
     first = scores[0]
     for score in scores[1:]:
         if score.width != first.width:
@@ -189,11 +204,13 @@ def _rows_to_keep(
         gaps = [(column, rest) for column, mask in gaps if (rest := mask & ~weightless).any()]
     if gaps and missing != "drop":
         column, mask = gaps[0]
-        raise InputError(
-            f"{column.name} is NaN or null {located(mask, column)}. Fill them in, or set missing "
-            "to 'drop' to leave such rows out. For single scores, 'unranked' keeps them and ranks "
-            "them last."
+        cause = f"{column.name} is NaN or null {located(mask, column)}."
+        gap = GapError(
+            f"{cause} Fill them in, or set missing to 'drop' to leave such rows out. For single "
+            "scores, 'unranked' keeps them and ranks them last."
         )
+        gap.cause = cause
+        raise gap
     incomplete = reduce(np.logical_or, [mask for _, mask in gaps]) if gaps else None
     drop = either(incomplete, weightless)
     if drop is None:

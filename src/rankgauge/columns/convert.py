@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     import polars as pl
 
 LARGEST_EXACT_FLOAT = 2**53
+DEVICE_TYPES = {"cuda"}
+"""Tensors on these are evaluated there; others on the host."""
 _SMALLEST_CHUNK_ROWS = 10_000
 
 
@@ -67,6 +69,10 @@ def is_instance(data: object, module: str, *classes: str) -> bool:
     """`isinstance` that imports nothing: without the library loaded, there are no instances."""
     loaded = sys.modules.get(module)
     return any(isinstance(data, getattr(loaded, name, ())) for name in classes)
+
+
+def is_on_device(data: Any) -> bool:
+    return getattr(getattr(data, "device", None), "type", None) in DEVICE_TYPES
 
 
 def to_column(name: str, data: Any) -> Column:

@@ -10,7 +10,7 @@ from rankgauge.columns.needs import Needs
 from rankgauge.columns.numbers import Numbers, bad_values
 from rankgauge.threads import over_blocks, reduce_blocks
 
-_LARGEST_EXPONENT = 900  # sums of 2^label then stay finite
+LARGEST_LABEL = {"exponent": 900, "gain": 2.0**900}  # sums of gains then stay finite
 
 
 def _require(column: Numbers, rule: str, fix: str, allows: Callable[[Array], Array]) -> None:
@@ -48,17 +48,16 @@ def to_labels(column: Numbers, needs: Sequence[Needs], classes: int) -> tuple[Ar
 def _check_real_labels(column: Numbers, need: Needs, classes: int) -> None:
     values, purpose = column.values, f"for {need.metric}"
     discard = "Leave out rows that mean 'discard' (often -1)"
-    if need.label == "binary" or (need.label == "class" and not classes):
+    if need.is_binary(classes):
         fix = (
             f"{discard}, or turn the label into a condition such as label > 0. Real labels suit "
-            "xauc, ndcg, and gxauc unless it weighs by clicks. Labels come first, then scores."
+            "xauc, ndcg, and gxauc unless it weighs by clicks. Are labels and scores swapped?"
         )
         rule = f"0 or 1 (or boolean) {purpose}"
         raise bad_values(column.source, rule, values, (values != 0) & (values != 1), fix)
     _require(column, f"finite {purpose}", "Correct these rows or leave them out.", np.isfinite)
-    if need.label in ("gain", "exponent"):
+    if most := LARGEST_LABEL.get(need.label):
         _require(column, f">= 0 {purpose}", f"{discard}.", lambda label: label >= 0)
-        most = _LARGEST_EXPONENT if need.label == "exponent" else 2.0**_LARGEST_EXPONENT
         fix = "Use gain=linear." if need.label == "exponent" else "Scale the labels down."
         _require(
             column, f"at most {most:g} {purpose}", fix, lambda label: label <= np.float64(most)
@@ -77,9 +76,11 @@ def widened(values: Array) -> Array:
 
 def check_score_values(column: Numbers, needs: Sequence[Needs]) -> None:
     for need in {need.score: need for need in needs}.values():
-        if need.score == "probability" and not column.source.width:
+        if need.is_share(column.source.width):
             rule = f"a probability, from 0 to 1, for {need.metric}"
             fix = "If the scores are logits, set logits to true."
+            if need.score == "binned":
+                fix = "Apply the sigmoid first, or leave thresholds out."
             _require(column, rule, fix, lambda score: (score >= 0) & (score <= 1))
         elif need.score == "number":
             _require(column, f"finite for {need.metric}", "Correct these rows.", np.isfinite)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache
+from typing import TypeAlias
 
 import numpy as np
 
@@ -12,26 +13,51 @@ from rankgauge.kernels.graded import pairs_in_label_order
 from rankgauge.kernels.jit import read_only
 from rankgauge.kernels.sorting import dense_ranks, sorted_order
 from rankgauge.metrics.graded import PairCounter
-from rankgauge.metrics.sums import PooledPairs
+from rankgauge.metrics.sums import Block, PooledPairs
 from rankgauge.threads import in_threads
+
+Fetch: TypeAlias = Callable[[Array], Block]
+"""The rows at these positions."""
 
 
 def pair_counter(rows: Rows, scores: Scores, weights: Array | None) -> PairCounter:
     @cache
+    def labels() -> Array:
+        return read_only(rows.positive.astype(np.float32)) if rows.labels is None else rows.labels
+
+    return counter_of(
+        len(rows),
+        lambda: exact_pairs(labels(), scores.order, weights),
+        lambda at: Block(labels()[at], scores.order[at], None if weights is None else weights[at]),
+    )
+
+
+def counter_of(rows: int, exact: Callable[[], PooledPairs], fetch: Fetch | None) -> PairCounter:
+    """Without `fetch`, the exact weights stand in for any sample."""
+
+    @cache
     def counted(size: int | None, seed: int) -> PooledPairs:
-        labels = read_only(rows.positive.astype(np.float32)) if rows.labels is None else rows.labels
-        if size is None:
-            return _exact(labels, scores.order, weights)
-        return _sampled(labels, scores.order, weights, size, seed)
+        return exact() if size is None or fetch is None else _sampled(fetch, rows, size, seed)
 
     def count(sample_size: Callable[[int], int | None], seed: int) -> PooledPairs:
-        size = sample_size(len(rows))
+        size = sample_size(rows) if fetch else None
         return counted(size, 0 if size is None else seed)
 
     return count
 
 
-def _exact(labels: Array, scores: Array, weights: Array | None) -> PooledPairs:
+def across_cells(table: Array) -> tuple[float, float]:
+    """The concordant and discordant weight of the pairs that differ in both row and column.
+
+    `table` has the weight in each range of labels (rows) and of scores (columns), both rising.
+    """
+    of_lower_labels = np.vstack([np.zeros(table.shape[1]), table[:-1].cumsum(axis=0)])
+    behind = of_lower_labels.cumsum(axis=1)[:, :-1]
+    ahead = of_lower_labels[:, ::-1].cumsum(axis=1)[:, -2::-1]
+    return (table[:, 1:] * behind).sum(), (table[:, :-1] * ahead).sum()
+
+
+def exact_pairs(labels: Array, scores: Array, weights: Array | None) -> PooledPairs:
     """Sort by label, then cut into ranges of scores, so that all the work fits the cache.
 
     A pair lies within one range of scores; or else within one range of labels; or else a table of
@@ -60,11 +86,7 @@ def _exact(labels: Array, scores: Array, weights: Array | None) -> PooledPairs:
     counts, table = map(
         np.array, zip(*in_threads(across_score_ranges, by_label.spans()), strict=True)
     )
-    of_lower_labels = np.vstack([np.zeros(range_count), table[:-1].cumsum(axis=0)])
-    behind = of_lower_labels.cumsum(axis=1)[:, :-1]
-    ahead = of_lower_labels[:, ::-1].cumsum(axis=1)[:, -2::-1]
-    concordant = counts[:, 0].sum() + (table[:, 1:] * behind).sum()
-    discordant = counts[:, 1].sum() + (table[:, :-1] * ahead).sum()
+    concordant, discordant = counts[:, :2].sum(axis=0) + across_cells(table)
 
     # One at a time, so that no more than one column is in memory twice.
     del by_label
@@ -82,20 +104,17 @@ def _exact(labels: Array, scores: Array, weights: Array | None) -> PooledPairs:
     return PooledPairs(totals[0], totals[1], totals[2], rows * (rows - 1) / 2, rows)
 
 
-def _sampled(
-    labels: Array, scores: Array, weights: Array | None, size: int, seed: int
-) -> PooledPairs:
+def _sampled(fetch: Fetch, rows: int, size: int, seed: int) -> PooledPairs:
     """Pairs of two different rows, drawn evenly and with replacement."""
-    random, rows = np.random.default_rng(seed), len(labels)
-    first = random.integers(rows, size=size)
-    second = (first + random.integers(1, rows, size=size)) % rows
-    in_order = labels[first] < labels[second]
-    lower, higher = np.where(in_order, first, second), np.where(in_order, second, first)
-    differing = (labels[first] != labels[second]).astype(np.float64)
-    if weights is not None:
-        differing *= weights[first] * weights[second]
-    concordant, discordant, tied = (
-        float(differing[compare(scores[lower], scores[higher])].sum())
-        for compare in (np.less, np.greater, np.equal)
+    random = np.random.default_rng(seed)
+    at = random.integers(rows, size=size)
+    first, second = fetch(at), fetch((at + random.integers(1, rows, size=size)) % rows)
+    differing = (first.labels != second.labels).astype(np.float64)
+    if first.weights is not None and second.weights is not None:
+        differing *= first.weights * second.weights
+    tied = first.scores == second.scores
+    alike = (first.labels < second.labels) == (first.scores < second.scores)
+    concordant, discordant, level = (
+        float(differing[pairs].sum()) for pairs in (alike & ~tied, ~alike & ~tied, tied)
     )
-    return PooledPairs(concordant, discordant, tied, size, rows, size)
+    return PooledPairs(concordant, discordant, level, size, rows, size)

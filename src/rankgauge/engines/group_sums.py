@@ -1,6 +1,6 @@
 """Run the kernels on one part, for whatever its metrics ask: `GroupSums` in memory."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
@@ -9,7 +9,9 @@ import numpy as np
 from rankgauge._types import Array
 from rankgauge.kernels import decay, graded, pairs
 from rankgauge.kernels.ties import Ties, list_ties
+from rankgauge.metrics.definition import Metric
 from rankgauge.metrics.sums import ClickSums, GradedSums, PairSums
+from rankgauge.metrics.top_k import gains_of
 
 WHOLE_LIST = 2**31
 
@@ -25,6 +27,12 @@ class _once(Generic[Value]):
     def __get__(self, instance: object, _: type) -> Value:
         value = vars(instance)[self._compute.__name__] = self._compute(instance)
         return value
+
+
+def depth_of(metrics: Iterable[Metric]) -> int:
+    """The largest K."""
+    cut_offs = (m.options["k"] or 1 for m in metrics if m.definition.has_chance_level)
+    return min(max(cut_offs, default=0), WHOLE_LIST)
 
 
 def pair_sums(scores: Array, weights: Array | None, bounds: Array) -> PairSums:
@@ -76,12 +84,6 @@ class Groups:
     def scaled_by_group(self) -> tuple[Array, Array]:
         return decay.rescale(self.weights, self.ages, self.bounds[::2].copy())
 
-    def gains(self, gain: str) -> Array | None:
-        if self.labels is None:
-            return None
-        labels = self.labels.astype(np.float64)
-        return labels if gain == "linear" else np.expm1(np.log(2) * labels)
-
 
 class ModelSums:
     __slots__ = ("_floor", "_graded", "_groups", "_pairs", "_scores", "_ties")
@@ -132,7 +134,7 @@ class ModelSums:
         groups = self._groups
         gain = "linear" if groups.labels is None else gain  # the gains of 0 and 1 are alike
         if gain not in self._ties:
-            gains = groups.gains(gain)
+            gains = None if groups.labels is None else gains_of(groups.labels, gain)
             self._ties[gain] = list_ties(
                 self._scores, gains, groups.bounds, groups.depth, self._floor
             )

@@ -14,7 +14,7 @@ from rankgauge.engines.units import Units
 from rankgauge.engines.wanted import Computed, Wanted
 from rankgauge.metrics.definition import Metric
 from rankgauge.metrics.means import GroupMean, GroupValues, KeptPart, count_wins
-from rankgauge.metrics.sums import GroupWithoutWeight, Outcome, Terms
+from rankgauge.metrics.sums import GroupWithoutWeight, Outcome, Summary, Terms
 from rankgauge.metrics.uncertainty import settle
 from rankgauge.threads import in_threads
 
@@ -46,12 +46,10 @@ def over_groups(
     for part in done[1:]:
         sums = map(operator.add, totals.values(), part.means.values())
         totals = dict(zip(totals, sums, strict=True))
-    outcomes = {key: mean.outcome() for key, mean in totals.items()}
-    for (at, model), outcome in outcomes.items():  # rounding may overshoot; NaN stays
-        low, high = metrics[at].definition.bounds
-        outcome.value = min(max(outcome.value, low), high)
-        if model != _CONSTANT_MODEL and (constant := totals.get((at, _CONSTANT_MODEL))):
-            outcome.beside = {"chance": min(constant.outcome().value, high)}
+    outcomes = {key: outcome_of(mean, metrics[key[0]]) for key, mean in totals.items()}
+    for (at, model), outcome in outcomes.items():
+        if model != _CONSTANT_MODEL and (constant := outcomes.get((at, _CONSTANT_MODEL))):
+            outcome.beside = {"chance": constant.value}
     for at in metrics:
         outcomes.pop((at, _CONSTANT_MODEL), None)
         if wanted.intervals:
@@ -60,9 +58,15 @@ def over_groups(
             _add_influences(used, by_model)
             settle(by_model, wanted.influences)
     if not (wanted.groups or wanted.arranged):
-        return Computed(outcomes)
+        return Computed(outcomes, totals)
     kept = [part.kept for part in done if part.kept]
-    return Computed(outcomes, kept, [part.arranged for part in done if part.arranged])
+    return Computed(outcomes, totals, kept, [part.arranged for part in done if part.arranged])
+
+
+def outcome_of(mean: Summary, metric: Metric) -> Outcome:
+    outcome, (low, high) = mean.outcome(), metric.definition.bounds
+    outcome.value = min(max(outcome.value, low), high)  # rounding may overshoot; NaN stays
+    return outcome
 
 
 def _summarise(part: Arranged, metrics: dict[int, Metric], wanted: Wanted) -> _Done:

@@ -13,7 +13,7 @@ from rankgauge.columns.rows import Rows, Scores
 from rankgauge.engines import custom_weights, pooled
 from rankgauge.engines.all_pairs import pair_counter
 from rankgauge.engines.arranged import arrange
-from rankgauge.engines.group_sums import WHOLE_LIST
+from rankgauge.engines.group_sums import depth_of
 from rankgauge.engines.grouped import over_groups
 from rankgauge.engines.units import Units
 from rankgauge.engines.wanted import ONLY_VALUES, Computed, Wanted
@@ -68,12 +68,10 @@ def _grouped(
     wanted: Wanted,
     weight_of_group: Mapping[Any, float] | None,
 ) -> Computed:
-    cut_offs = [m.options["k"] or 1 for m in metrics.values() if m.definition.has_chance_level]
-    depth = min(max(cut_offs), WHOLE_LIST) if cut_offs else 0
     needs_keys = wanted.intervals and (wanted.influences or rows.clusters is not rows.keys)
     clusters = rows.clusters if needs_keys else None
     try:
-        parts = arrange(rows, depth, weight_of_group, clusters, wanted.groups)
+        parts = arrange(rows, depth_of(metrics.values()), weight_of_group, clusters, wanted.groups)
         return over_groups(parts, metrics, wanted)
     except GroupWithoutWeight as error:
         raise custom_weights.lacking(rows, error.args[0]) from None
@@ -113,6 +111,7 @@ class _Classes:
 
     def _against_rest(self, class_: int, metric: Metric) -> Computed:
         positive = read_only((self._labels == class_).view(np.uint8))
-        models = [Scores(read_only(m.order[:, class_].copy())) for m in self._rows.models]
+        columns = [read_only(model.order[:, class_].copy()) for model in self._rows.models]
+        models = [Scores(column, column) for column in columns]
         binary = replace(self._rows, positive=positive, labels=None, models=models)
         return compute(binary, [metric], self._wanted, self._weight_of_group)

@@ -14,6 +14,7 @@ from rankgauge.engines.group_sums import pair_sums
 from rankgauge.kernels import buckets, decay, pairs
 from rankgauge.kernels.jit import as_words, read_only
 from rankgauge.kernels.placements import place_rows
+from rankgauge.metrics.bins import highest_threshold
 from rankgauge.metrics.definition import Metric
 from rankgauge.metrics.sums import Block, ScoreRange, Summary, Terms
 from rankgauge.threads import blocks, in_threads
@@ -32,6 +33,23 @@ class Summed:
         assert metric.definition.row_terms is not None
         assert self.rows is not None
         return metric.definition.row_terms(_cut(self.rows, span), self.summary, **metric.options)
+
+
+@dataclass(frozen=True, slots=True)
+class Beyond:
+    """Rows that are elsewhere, with scores below or above all of those at hand."""
+
+    place: int = 0
+    """Of the rows at hand among all such stretches."""
+    below: tuple[float, float] = (0.0, 0.0)
+    above: tuple[float, float] = (0.0, 0.0)
+    """The weights of the negatives and of the positives."""
+
+    def place_of(self, own_range: int) -> int:
+        return self.place << 32 | own_range
+
+
+_NOTHING_BEYOND = Beyond()
 
 
 def _cut(rows: Block, span: slice) -> Block:
@@ -75,26 +93,31 @@ def over_blocks_of_rows(
 def over_score_ranges(
     rows: Rows, scores: Scores, weights: Array | None, metrics: Sequence[Metric], intervals: bool
 ) -> dict[int, Summed]:
-    by_column: dict[int, tuple[Array, dict[int, Metric]]] = {}
+    by_column: dict[tuple[int, int | None], tuple[Array, dict[int, Metric]]] = {}
     for at, metric in enumerate(metrics):
         if metric.definition.scope in ("range pairs", "score ranges"):
             column = scores.order if metric.needs.score == "order" else scores.values
             assert column is not None
-            by_column.setdefault(id(column), (column, {}))[1][at] = metric
+            key = (id(column), metric.options.get("thresholds"))
+            by_column.setdefault(key, (column, {}))[1][at] = metric
     sums: dict[int, Summed] = {}
-    for column, chosen in by_column.values():
+    for (_, thresholds), (column, chosen) in by_column.items():
+        if thresholds:
+            column = read_only(highest_threshold(column, thresholds))
         placing = intervals and any(metric.definition.row_terms for metric in chosen.values())
-        sums |= _over_ranges_of(Block(rows.positive, column, weights), chosen, placing)
+        sums |= over_ranges_of(Block(rows.positive, column, weights), chosen, placing)
     return sums
 
 
-def _over_ranges_of(rows: Block, metrics: dict[int, Metric], placing: bool) -> dict[int, Summed]:
+def over_ranges_of(
+    rows: Block, metrics: dict[int, Metric], placing: bool = False, beyond: Beyond = _NOTHING_BEYOND
+) -> dict[int, Summed]:
     layout = buckets.by_score(rows.scores, rows.labels)
     scores, *weights = layout.scatter([c for c in (rows.scores, rows.weights) if c is not None])
     sweeps = any(metric.definition.scope == "score ranges" for metric in metrics.values())
     if sweeps or placing:
         totals = pairs.weigh_cells(weights[0], layout.bounds) if weights else np.diff(layout.bounds)
-        halves = totals.tolist()
+        halves = [*beyond.below, *totals.tolist(), *beyond.above]
     if placing:  # they take the place of a column that is no longer needed by then
         placements = weights[0] if weights else as_words(scores)
 
@@ -102,14 +125,15 @@ def _over_ranges_of(rows: Block, metrics: dict[int, Metric], placing: bool) -> d
         bounds = layout.bounds[2 * place : 2 * place + 3]
         span = slice(bounds[0], bounds[-1])
         cells = (scores[span], weights[0][span] if weights else None, bounds - bounds[0])
+        if sweeps or placing:
+            lower, above = halves[: 2 * place + 2], halves[2 * place + 4 :]
         if sweeps:
             distinct, (negatives, positives) = pairs.distinct_scores(*cells)
-            above = halves[2 * place + 2 :]
             swept = ScoreRange(
                 distinct,
                 negatives,
                 positives,
-                below=math.fsum(halves[: 2 * place]),
+                below=math.fsum(lower),
                 negatives_above=math.fsum(above[::2]),
                 positives_above=math.fsum(above[1::2]),
                 total=math.fsum(halves),
@@ -118,11 +142,11 @@ def _over_ranges_of(rows: Block, metrics: dict[int, Metric], placing: bool) -> d
         summaries = {
             at: metric.compute(swept)
             if metric.definition.scope == "score ranges"
-            else metric.compute(pair_sums(*cells), place)
+            else metric.compute(pair_sums(*cells), beyond.place_of(place))
             for at, metric in metrics.items()
         }
         if placing:
-            below = math.fsum(halves[: 2 * place : 2]), math.fsum(halves[1 : 2 * place : 2])
+            below = math.fsum(lower[::2]), math.fsum(lower[1::2])
             place_rows(*cells, below, placements[span])
         return summaries
 

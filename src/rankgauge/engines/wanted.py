@@ -1,10 +1,10 @@
 """What an engine is asked for besides the values, and what it gives."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 from rankgauge.engines.arranged import Arranged
-from rankgauge.metrics.means import KeptPart
+from rankgauge.metrics.means import GroupMean, KeptPart
 from rankgauge.metrics.sums import Outcome
 
 
@@ -27,5 +27,7 @@ ONLY_VALUES = Wanted()
 class Computed:
     outcomes: dict[tuple[int, int], Outcome]
     """By the positions of the metric and of the model."""
+    means: Mapping[tuple[int, int], GroupMean] = field(default_factory=dict)
+    """The grouped metrics' summaries, for rows that are only a part of the log."""
     parts: Sequence[KeptPart] = ()
     arranged: Sequence[Arranged] = ()

@@ -22,7 +22,7 @@ def _differing(sums: GradedSums | PooledPairs) -> Any:
     return sums.concordant + sums.discordant + sums.tied
 
 
-def _won_and_counted(sums: GradedSums | PooledPairs, ties: str, all_pairs: Any) -> tuple[Any, Any]:
+def won_and_counted(sums: GradedSums | PooledPairs, ties: str, all_pairs: Any) -> tuple[Any, Any]:
     if ties == "strict":
         return sums.concordant, all_pairs
     return sums.concordant + sums.tied / 2, _differing(sums)
@@ -38,7 +38,7 @@ def _xauc(
 
     sums = count(sample_size, seed)
     beside = None if sums.sampled is None else {"sampled_pairs": sums.sampled}
-    won, counted = _won_and_counted(sums, ties, sums.all_pairs)
+    won, counted = won_and_counted(sums, ties, sums.all_pairs)
     if not counted:
         among = "rows" if sums.sampled is None else "sampled rows"
         note = f"no two {among} differ in label" if sums.all_pairs else "there is only one row"
@@ -56,7 +56,7 @@ def _pnr(count: PairCounter) -> Outcome:
 
 def _gxauc(group: GroupSums, ties: str, weighting: str, min_rows: int) -> GroupValues:
     sums, rows = group.graded_pairs(), group.rows
-    won, counted = _won_and_counted(sums, ties, rows * (rows - 1.0) / 2)
+    won, counted = won_and_counted(sums, ties, rows * (rows - 1.0) / 2)
     left_out = [("no_pairs", counted == 0), ("min_rows", rows < min_rows)]
     groups = GroupValues(ratio(won, counted), rows, left_out)
     if weighting == "custom":

@@ -1,6 +1,7 @@
 """One-vs-rest AUC of a score matrix."""
 
 import math
+from dataclasses import replace
 from functools import partial
 from typing import Any, Protocol
 
@@ -9,7 +10,7 @@ import numpy as np
 from rankgauge._types import Array
 from rankgauge.columns.needs import Needs
 from rankgauge.metrics.definition import Definition, Metric
-from rankgauge.metrics.pair import AUC, GAUC
+from rankgauge.metrics.pair import AUC, GAUC, auc_needs
 from rankgauge.metrics.parameters import Choice
 from rankgauge.metrics.sums import Influence, Outcome
 from rankgauge.metrics.uncertainty import combination
@@ -45,6 +46,10 @@ def _average(
     return Outcome(value, rows_used, influence=combination(influences))
 
 
+def _auc_needs(average: str, thresholds: int | None) -> Needs:
+    return replace(auc_needs(thresholds), label="class", matrix="always")
+
+
 _AVERAGE = Choice(
     "average",
     "macro",
@@ -56,9 +61,9 @@ MULTICLASS_AUC = Definition(
     name="multiclass_auc",
     explanation="The mean of each class's AUC against the rest. Each row has a score for each "
     "class, and its label is the class's position among them.",
-    parameters=(_AVERAGE,),
+    parameters=(_AVERAGE, *AUC.parameters),
     has_rela_impr=True,
-    needs=Needs(label="class", matrix="always"),
+    needs=_auc_needs,
     scope="classes",
     compute=partial(_average, AUC),
 )

@@ -9,6 +9,7 @@ from numbers import Real
 import numpy as np
 
 from rankgauge._types import Array
+from rankgauge.columns.needs import Needs
 from rankgauge.errors import InputError, warn_undefined
 from rankgauge.kernels.placements import write_auc_terms
 from rankgauge.metrics.definition import Definition
@@ -17,6 +18,7 @@ from rankgauge.metrics.parameters import Choice, Count
 from rankgauge.metrics.sums import Block, GroupSums, GroupWithoutWeight, Outcome, PairSums, Terms
 
 CHANCE_AUC = 0.5
+_MOST_THRESHOLDS = 1_000_000
 
 
 @dataclass(frozen=True, order=True)
@@ -35,7 +37,8 @@ class PooledAuc:
     ranges: tuple[_ScoreRange, ...]
 
     @classmethod
-    def of(cls, sums: PairSums, place: int) -> "PooledAuc":
+    def of(cls, sums: PairSums, place: int, thresholds: int | None = None) -> "PooledAuc":
+        """The engine has applied the thresholds."""
         totals = (float(column[0]) for column in (sums.auc, sums.positives, sums.negatives))
         auc, positives, negatives = totals
         return cls((_ScoreRange(place, auc, positives, negatives, int(sums.rows[0])),))
@@ -77,7 +80,15 @@ class PooledAuc:
         )
 
 
-def _auc_terms(placed: Block, pooled: PooledAuc) -> Terms:
+def auc_needs(thresholds: int | None) -> Needs:
+    if thresholds and thresholds > _MOST_THRESHOLDS:
+        raise InputError(
+            f"thresholds may be at most {_MOST_THRESHOLDS:,}. Leave it out to be exact."
+        )
+    return Needs(score="binned" if thresholds else "order")
+
+
+def _auc_terms(placed: Block, pooled: PooledAuc, thresholds: int | None) -> Terms:
     a, b = np.empty((2, len(placed.labels)))
     write_auc_terms(placed.labels, placed.scores, placed.weights, pooled.by_class, a, b)
     return Terms(a, b, 1.0)
@@ -124,7 +135,7 @@ def _group_weights(sums: PairSums, weighting: str) -> tuple[list[Array], Array |
 
 
 MIN_ROWS = Count("min_rows", 1, "Leave out groups with fewer rows.")
-_THRESHOLDS = (Count("min_positives", 1, "Leave out groups with fewer positive rows."), MIN_ROWS)
+_MINIMA = (Count("min_positives", 1, "Leave out groups with fewer positive rows."), MIN_ROWS)
 WEIGHTING = Choice(
     "weighting",
     "impressions",
@@ -137,6 +148,15 @@ AUC = Definition(
     name="auc",
     explanation="The share of all positive-negative pairs in which the positive has the higher "
     "score. A tie counts half.",
+    parameters=(
+        Count(
+            "thresholds",
+            None,
+            "Round scores down to this many even steps from 0 to 1, as binned AUCs do.",
+            least=2,
+        ),
+    ),
+    needs=auc_needs,
     has_rela_impr=True,
     scope="range pairs",
     compute=PooledAuc.of,
@@ -145,7 +165,7 @@ AUC = Definition(
 GAUC = Definition(
     name="gauc",
     explanation="The weighted mean of each group's AUC, over the groups that have both classes.",
-    parameters=(WEIGHTING, *_THRESHOLDS),
+    parameters=(WEIGHTING, *_MINIMA),
     has_rela_impr=True,
     scope="groups",
     compute=_group_aucs,
@@ -153,7 +173,7 @@ GAUC = Definition(
 UAUC = Definition(
     name="uauc",
     explanation="GAUC in which every group weighs the same: gauc(weighting=uniform).",
-    parameters=_THRESHOLDS,
+    parameters=_MINIMA,
     has_rela_impr=True,
     scope="groups",
     compute=partial(_group_aucs, weighting="uniform"),

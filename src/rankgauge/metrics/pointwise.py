@@ -1,4 +1,7 @@
-"""Metrics that add up what each row contributes. All sums are float64."""
+"""Metrics that add up what each row contributes. All sums are float64.
+
+Values are computed from NumPy arrays or, without waiting for their device, from tensors.
+"""
 
 import math
 from collections.abc import Callable
@@ -11,6 +14,7 @@ from rankgauge._types import Array
 from rankgauge.columns.needs import Needs
 from rankgauge.errors import InputError
 from rankgauge.metrics.definition import Definition
+from rankgauge.metrics.libraries import as_float64, library_of, one_of_each_row
 from rankgauge.metrics.parameters import Count, Flag, Number
 from rankgauge.metrics.sums import Block, Outcome, Terms, Totals
 
@@ -33,31 +37,33 @@ def probability_needs(logits: bool, negative_sampling_rate: float | None) -> Nee
 
 def probabilities(scores: Array, logits: bool, negative_sampling_rate: float | None) -> Array:
     """A new array."""
-    chances = scores.astype(np.float64)
+    chances = as_float64(scores)
     if logits:
         with np.errstate(over="ignore"):
-            return np.asarray(1 / (1 + np.exp(-chances) / (negative_sampling_rate or 1)))
-    if negative_sampling_rate is not None:
+            odds_against = library_of(scores).exp(-chances) / (negative_sampling_rate or 1)
+        chances = 1 / (1 + odds_against)
+    elif negative_sampling_rate is not None:
         chances /= chances + (1 - chances) / negative_sampling_rate
     return chances
 
 
-def _sum(block: Block, terms: Array) -> float:
-    if block.weights is None and terms.dtype == np.uint8:
-        return float(np.count_nonzero(terms))
-    return float(np.sum(terms if block.weights is None else terms * block.weights, dtype=float))
+def _sum(block: Block, terms: Array) -> Any:
+    xp = library_of(terms)
+    if block.weights is None and terms.dtype == xp.uint8:
+        return xp.count_nonzero(terms)
+    return (terms if block.weights is None else terms * block.weights).sum(dtype=xp.float64)
 
 
-def _weight(block: Block) -> float:
-    return len(block.labels) if block.weights is None else float(block.weights.sum())
+def _weight(block: Block) -> Any:
+    return len(block.labels) if block.weights is None else block.weights.sum()
 
 
-def _quotient(total: float, weight: float) -> float:
-    return total / weight
+def _quotient(total: float, weight: float) -> float | str:
+    return total / weight if weight else "there are no rows"
 
 
 def _mean(block: Block, total: float) -> Totals:
-    return Totals(np.array([total, _weight(block)]), len(block.labels), _quotient)
+    return Totals([total, _weight(block)], len(block.labels), _quotient)
 
 
 def _terms(block: Block, a: Array, b: Array | None, weight: float) -> Terms:
@@ -85,21 +91,22 @@ def _mean_over_rows(per_row: Callable[..., Array]) -> dict[str, Any]:
 def _likelihoods(block: Block, logits: bool, negative_sampling_rate: float | None) -> Array:
     limits = (_LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
     if logits:  # 1 - p would lose the digits of a confident mistake
-        shifted = np.add(block.scores, math.log(negative_sampling_rate or 1), dtype=np.float64)
+        shifted = as_float64(block.scores) + math.log(negative_sampling_rate or 1)
         return probabilities(shifted * (2.0 * block.labels - 1), True, None).clip(*limits)
     likelihoods = probabilities(block.scores, False, negative_sampling_rate)
-    np.clip(likelihoods, *limits, out=likelihoods)
-    np.abs(np.subtract(likelihoods, block.labels ^ 1, out=likelihoods), out=likelihoods)
+    xp = library_of(likelihoods)
+    xp.clip(likelihoods, *limits, out=likelihoods)
+    xp.abs(xp.subtract(likelihoods, block.labels ^ 1, out=likelihoods), out=likelihoods)
     return likelihoods
 
 
-def _summed_log_loss(block: Block, **scale: Any) -> float:
-    likelihoods = _likelihoods(block, **scale)
+def _summed_log_loss(block: Block, **scale: Any) -> Any:
+    likelihoods, xp = _likelihoods(block, **scale), library_of(block.scores)
     if block.weights is None:  # logarithms are the cost, and that of a product is their sum
         whole = len(likelihoods) - len(likelihoods) % _FACTORS_PER_LOGARITHM
-        products = likelihoods[:whole].reshape(_FACTORS_PER_LOGARITHM, -1).prod(axis=0)
-        likelihoods = np.concatenate([products, likelihoods[whole:]])
-    return -_sum(block, np.log(likelihoods))
+        products = likelihoods[:whole].reshape(_FACTORS_PER_LOGARITHM, -1).prod(0)
+        likelihoods = xp.concatenate([products, likelihoods[whole:]])
+    return -_sum(block, xp.log(likelihoods))
 
 
 def _log_loss(block: Block, **scale: Any) -> Totals:
@@ -110,28 +117,34 @@ def _log_loss_terms(block: Block, totals: Totals, **scale: Any) -> Terms:
     return _terms(block, -np.log(_likelihoods(block, **scale)), None, totals.sums[1])
 
 
-def _constant_losses(positives: float, negatives: float) -> tuple[float, float, float]:
+def _constant_losses(positives: float, negatives: float, eta: float) -> tuple[float, float, float]:
     """Of always predicting the mean label: on a negative, on a positive, and in all."""
-    rate = min(max(positives / (positives + negatives), _LEAST_PROBABILITY), 1 - _LEAST_PROBABILITY)
+    rate = min(max(positives / (positives + negatives), eta), 1 - eta)
     on_negative, on_positive = -math.log1p(-rate), -math.log(rate)
     return on_negative, on_positive, positives * on_positive + negatives * on_negative
 
 
-def _normalized(loss: float, positives: float, negatives: float) -> float | str:
+def _normalized(loss: float, positives: float, negatives: float, eta: float) -> float | str:
     if not positives or not negatives:
         return f"there are no {'negative' if positives else 'positive'} rows"
-    return loss / _constant_losses(positives, negatives)[2]
+    return loss / _constant_losses(positives, negatives, eta)[2]
 
 
-def _ne(block: Block, **scale: Any) -> Totals:
+def _ne(block: Block, eta: float, **scale: Any) -> Totals:
     classes = (_sum(block, block.labels), _sum(block, block.labels ^ 1))
-    sums = np.array([_summed_log_loss(block, **scale), *classes])
-    return Totals(sums, len(block.labels), _normalized)
+    sums = [_summed_log_loss(block, **scale), *classes]
+    return Totals(sums, len(block.labels), partial(_normalized, eta=eta))
 
 
-def _ne_terms(block: Block, totals: Totals, **scale: Any) -> Terms:
+def _ne_needs(eta: float, **scale: Any) -> Needs:
+    if eta >= 0.5 or 1 - eta == 1:
+        raise InputError(f"eta must be at least 1e-16 and below 0.5, not {eta}.")
+    return probability_needs(**scale)
+
+
+def _ne_terms(block: Block, totals: Totals, eta: float, **scale: Any) -> Terms:
     # The mean label minimises the constant's loss, so its own noise has no first-order effect.
-    *by_label, weight = _constant_losses(*totals.sums[1:])
+    *by_label, weight = _constant_losses(totals.sums[1], totals.sums[2], eta)
     losses = -np.log(_likelihoods(block, **scale))
     return _terms(block, losses, np.take(by_label, block.labels), weight)
 
@@ -142,16 +155,17 @@ def per_positive(total: float, positives: float) -> float | str:
 
 def _pcoc(block: Block, **scale: Any) -> Totals:
     sums = [_sum(block, probabilities(block.scores, **scale)), _sum(block, block.labels)]
-    return Totals(np.array(sums), len(block.labels), per_positive)
+    return Totals(sums, len(block.labels), per_positive)
 
 
 def _pcoc_terms(block: Block, totals: Totals, **scale: Any) -> Terms:
     return _terms(block, probabilities(block.scores, **scale), block.labels, totals.sums[1])
 
 
-def _errors(loss: np.ufunc, block: Block) -> Array:
-    errors: Array = np.subtract(block.scores, block.labels, dtype=np.float64)
-    loss(errors, out=errors)
+def _errors(loss: str, block: Block) -> Array:
+    errors = as_float64(block.scores)
+    errors -= block.labels
+    getattr(library_of(errors), loss)(errors, out=errors)
     return errors
 
 
@@ -162,12 +176,13 @@ def _right(block: Block, threshold: float | None, top_k: int | None, **scale: An
             raise InputError("top_k needs a score for each class in each row. Set threshold.")
         scores = probabilities(scores, **scale)
         right: Array = (scores > (0.5 if threshold is None else threshold)) == block.labels
-        return right.view(np.uint8)
+        return right.view(library_of(right).uint8)  # type: ignore[no-any-return]
     if threshold is not None or scale["negative_sampling_rate"]:
         raise InputError("With a score for each class, accuracy only takes top_k.")
-    own = np.take_along_axis(scores, block.labels.astype(np.intp)[:, None], axis=1)
-    above, tied = (scores > own).sum(axis=1), (scores == own).sum(axis=1)
-    return np.asarray(np.clip(((top_k or 1) - above) / tied, 0, 1))
+    own = one_of_each_row(scores, block.labels)
+    places = as_float64((top_k or 1) - (scores > own).sum(1))
+    places /= (scores == own).sum(1)
+    return places.clip(0, 1)
 
 
 def _accuracy_needs(
@@ -212,6 +227,11 @@ LOG_LOSS = _of_probabilities(
 NE = _of_probabilities(
     name="ne",
     explanation="Normalized entropy: the log loss over that of always predicting the mean label.",
+    parameters=(
+        *SCALE_PARAMETERS,
+        Number("eta", _LEAST_PROBABILITY, "The mean label is kept this far from 0 and 1."),
+    ),
+    needs=_ne_needs,
     compute=_ne,
     row_terms=_ne_terms,
 )
@@ -223,12 +243,12 @@ PCOC = _of_probabilities(
     row_terms=_pcoc_terms,
 )
 MAE = _of_errors(
-    name="mae", explanation="The mean absolute error.", **_mean_over_rows(partial(_errors, np.abs))
+    name="mae", explanation="The mean absolute error.", **_mean_over_rows(partial(_errors, "abs"))
 )
 MSE = _of_errors(
     name="mse",
     explanation="The mean squared error.",
-    **_mean_over_rows(partial(_errors, np.square)),
+    **_mean_over_rows(partial(_errors, "square")),
 )
 ACCURACY = Definition(
     name="accuracy",

@@ -5,9 +5,10 @@ size. Summaries of different parts add up, in any order, to the summary of the w
 """
 
 import math
-from collections.abc import Callable, Mapping
+import operator
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 
@@ -97,7 +98,7 @@ class ScoreRange:
 
 @dataclass(slots=True)
 class Block:
-    """Some rows, for metrics that look at one row at a time."""
+    """Some rows, for metrics that look at one row at a time. The columns may be tensors."""
 
     labels: Array
     scores: Array
@@ -175,16 +176,18 @@ class Summary(Protocol):
 class Totals:
     """A summary of plain sums. `finish` gives the value, or the reason that there is none."""
 
-    sums: Array
+    sums: Sequence[Any]
+    """Numbers, which may be on a torch device."""
     rows: int
     finish: Callable[..., float | str]
 
     def __add__(self, other: "Totals") -> "Totals":
         with np.errstate(over="ignore"):
-            return Totals(self.sums + other.sums, self.rows + other.rows, self.finish)
+            sums = list(map(operator.add, self.sums, other.sums))
+        return Totals(sums, self.rows + other.rows, self.finish)
 
     def outcome(self) -> Outcome:
-        value = self.finish(*self.sums.tolist())
+        value = self.finish(*map(float, self.sums))
         if not isinstance(value, str) and not math.isfinite(value):
             value = "its sums are too large for 64-bit floats"
         return Outcome(math.nan, 0, value) if isinstance(value, str) else Outcome(value, self.rows)

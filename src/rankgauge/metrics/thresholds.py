@@ -22,7 +22,7 @@ def _pr_auc(scores: ScoreRange) -> Totals:
     positives, negatives = scores.positives[::-1], scores.negatives[::-1]
     hits = running_totals(positives, scores.positives_above)
     precisions = hits / (hits + running_totals(negatives, scores.negatives_above))
-    sums = np.array([(positives * precisions).sum(), positives.sum()])
+    sums = [(positives * precisions).sum(), positives.sum()]
     return Totals(sums, scores.rows, per_positive)
 
 
@@ -36,7 +36,7 @@ def _ece(scores: ScoreRange, **scale: Any) -> Totals:
     mid_ranks = (running_totals(weights, scores.below) - weights / 2) / scores.total
     edges = mid_ranks.searchsorted(np.arange(1, _BINS) / _BINS - _ROUNDING)
     sums = [weights.sum(), *(in_bin.sum() for in_bin in np.split(gaps, edges))]
-    return Totals(np.array(sums), scores.rows, _summed_gaps)
+    return Totals(sums, scores.rows, _summed_gaps)
 
 
 PR_AUC = Definition(

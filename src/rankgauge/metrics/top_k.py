@@ -1,5 +1,6 @@
 """Top-K metrics. Tied scores give the expected value over all orders of the tie."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -11,9 +12,15 @@ from rankgauge.columns.needs import Needs
 from rankgauge.errors import InputError
 from rankgauge.kernels.top_k import first_positive, gained, positives_so_far
 from rankgauge.metrics.definition import Definition
+from rankgauge.metrics.libraries import as_float64, library_of
 from rankgauge.metrics.means import GroupValues, ratio
 from rankgauge.metrics.parameters import Choice, Count, Parameter
 from rankgauge.metrics.sums import GroupSums
+
+
+def gains_of(labels: Array, gain: str) -> Array:
+    gains = as_float64(labels)
+    return gains if gain == "linear" else library_of(gains).expm1(math.log(2) * gains)
 
 
 def _ranks(group: GroupSums, k: int | None) -> Array:

@@ -1,0 +1,154 @@
+"""Rows in torch tensors, and which of them the checks would refuse, without leaving their device.
+
+The device only spots such rows. `checks.check_rows` says what is wrong with them, on the host.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+
+import torch
+from torch import Tensor
+
+from rankgauge._types import Array
+from rankgauge.columns.checks import Inputs
+from rankgauge.columns.convert import Column, is_on_device, to_column
+from rankgauge.columns.needs import Needs
+from rankgauge.columns.roles import LARGEST_LABEL, widened
+from rankgauge.kernels.jit import read_only
+
+COLUMNS = ("scores", "labels", "keys", "weights", "propensities", "group_weights")
+NAMES = dict(
+    zip(
+        COLUMNS,
+        ("preds", "target", "grouping_key", "weight", "propensity", "group_weight"),
+        strict=True,
+    )
+)
+LARGEST_WEIGHT = 1e290  # any number of rows then add up
+
+
+@dataclass(slots=True)
+class TensorRows:
+    """Tensors of one length on one device."""
+
+    scores: Tensor
+    labels: Tensor | None = None
+    keys: Tensor | None = None
+    """Integers, with a column for each part of the key."""
+    weights: Tensor | None = None
+    propensities: Tensor | None = None
+    group_weights: Tensor | None = None
+    list_length: int = 0
+    """In place of keys: each run of this many rows is a group."""
+
+    def __len__(self) -> int:
+        return self.scores.shape[0]
+
+    @property
+    def on_device(self) -> bool:
+        return is_on_device(self.scores)
+
+    @property
+    def width(self) -> int:
+        """0 unless the scores are a matrix."""
+        return self.scores.shape[1] if self.scores.ndim > 1 else 0
+
+    def columns(self) -> dict[str, Tensor]:
+        return {name: column for name in COLUMNS if (column := getattr(self, name)) is not None}
+
+    def map(self, change: Callable[[Tensor], Tensor]) -> "TensorRows":
+        changed = {name: change(column) for name, column in self.columns().items()}
+        return TensorRows(**changed, list_length=self.list_length)
+
+    def with_keys(self) -> "TensorRows":
+        if not self.list_length:
+            return self
+        lists = torch.arange(len(self), device=self.scores.device) // self.list_length
+        return replace(self, keys=lists[:, None], list_length=0)
+
+    def weighing(self) -> "TensorRows":
+        """Without the rows of weight 0, and without weights if the rest are 1. It waits."""
+        if self.weights is None:
+            return self
+        rows = self
+        if not self.weights.all():
+            kept = self.weights.nonzero()[:, 0]
+            rows = self.with_keys().map(lambda column: column[kept])
+        assert rows.weights is not None
+        return replace(rows, weights=None) if (rows.weights == 1).all() else rows
+
+    def blanked(self, rows: Tensor) -> "TensorRows":
+        """A copy with zeros in the marked rows, so that nothing in them can trip a formula."""
+        return self.map(lambda c: c.masked_fill(rows[:, None] if c.ndim > 1 else rows, 0))
+
+    def to_inputs(self) -> Inputs:
+        """On the host, under the names that `update` gives them."""
+
+        def column(name: str) -> Column | None:
+            if (values := getattr(self, name)) is None:
+                return None
+            flat = to_column(NAMES[name], values.reshape(-1) if values.ndim > 1 else values)
+            flat.width, flat.rows_per_list = self.width * (name == "scores"), self.list_length
+            return flat
+
+        scores = column("scores")
+        assert scores is not None
+        ids = () if self.keys is None else self.keys.unbind(1)
+        return Inputs(
+            column("labels"),
+            [scores],
+            [to_column(NAMES["keys"], part) for part in ids],
+            column("weights"),
+            column("group_weights"),
+            propensity=column("propensities"),
+            list_length=self.list_length,
+        )
+
+
+def workable(values: Tensor) -> Tensor:
+    """In a type that torch can sort and compare everywhere. Ids of 64 bits keep their bits."""
+    if values.dtype in (torch.uint16, torch.uint32):
+        return values.long()
+    if values.dtype == torch.uint64:
+        return values.view(torch.int64)
+    if values.dtype == torch.bool:
+        return values.view(torch.uint8)
+    return values.float() if values.is_floating_point() and values.itemsize < 4 else values
+
+
+def on_host(values: Tensor) -> Array:
+    """Scores or real labels, as the kernels take them."""
+    return read_only(widened(values.contiguous().numpy(force=True)))
+
+
+def suspects(rows: TensorRows, needs: Sequence[Needs]) -> Tensor:
+    """Marks the rows that break a rule. A row of weight 0 may hold anything."""
+    scores, width = rows.scores, rows.width
+    fine = scores == scores
+    if any(need.is_share(width) for need in needs):
+        fine = (scores >= 0) & (scores <= 1)
+    elif any(need.score == "number" for need in needs):
+        fine = scores.isfinite()
+    rules = [fine.all(1) if width else fine]
+    if rows.labels is not None:
+        rules += [_fine_labels(rows.labels, n, width) for n in {n.label: n for n in needs}.values()]
+    if (weights := rows.weights) is None:
+        return ~reduce(torch.logical_and, rules)
+    if all(need.weights for need in needs):
+        rules.append((weights > 0) & (weights.double() <= LARGEST_WEIGHT))
+    else:
+        rules.append(weights == 1)
+    return ~reduce(torch.logical_and, rules) & (weights != 0)
+
+
+def _fine_labels(labels: Tensor, need: Needs, classes: int) -> Tensor:
+    if need.is_binary(classes):
+        return (labels == 0) | (labels == 1)
+    values = labels.double()
+    if need.label == "class":
+        return (values >= 0) & (values < classes) & (values == values.floor())
+    if need.label in LARGEST_LABEL:
+        return (values >= 0) & (values <= LARGEST_LABEL[need.label])
+    return values.abs() < math.inf

@@ -1,0 +1,44 @@
+"""Evaluate one set of rows again and again with new scores, grouping it only once."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from rankgauge.columns.rows import Rows, Scores
+from rankgauge.engines.arranged import Arranged, arrange
+from rankgauge.engines.group_sums import depth_of
+from rankgauge.engines.grouped import over_groups
+from rankgauge.engines.memory import compute
+from rankgauge.engines.wanted import ONLY_VALUES
+from rankgauge.kernels.jit import read_only
+from rankgauge.metrics.definition import Metric
+from rankgauge.metrics.sums import Outcome
+from rankgauge.threads import in_threads
+
+
+class FixedRows:
+    def __init__(self, rows: Rows, metrics: Sequence[Metric]) -> None:
+        self.rows, self._metrics = rows, metrics
+        self._grouped = {at: m for at, m in enumerate(metrics) if m.definition.scope == "groups"}
+        self._parts: list[Arranged] = []
+        if self._grouped:  # row numbers in place of scores tell where each score must go
+            numbers = Scores(read_only(np.arange(len(rows), dtype=np.uint32)))
+            makers = arrange(replace(rows, models=[numbers]), depth_of(self._grouped.values()))
+            self._parts = in_threads(lambda make: make(), makers)
+
+    def outcomes(self, scores: Scores) -> list[Outcome]:
+        def scored(part: Arranged) -> Arranged:
+            return replace(part, scores=[scores.order.take(part.scores[0], mode="clip")])
+
+        found = {}
+        if self._grouped:
+            parts = [partial(scored, part) for part in self._parts]
+            found = over_groups(parts, self._grouped, ONLY_VALUES).outcomes
+        if others := [at for at in range(len(self._metrics)) if at not in self._grouped]:
+            pooled = compute(
+                replace(self.rows, models=[scores]), [self._metrics[a] for a in others]
+            )
+            found |= {(at, 0): pooled.outcomes[index, 0] for index, at in enumerate(others)}
+        return [found[at, 0] for at in range(len(self._metrics))]

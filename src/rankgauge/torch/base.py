@@ -1,0 +1,120 @@
+"""What makes our classes good torchmetrics citizens.
+
+Nothing is kept through `add_state`. torchmetrics would copy such state in each `forward`, gather it
+to every rank, cast it with the parent module, and share it between metrics that only look alike.
+"""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Self, TypeAlias
+
+import msgspec
+import torch
+import torchmetrics
+from torch import Tensor
+
+from rankgauge.columns.convert import DEVICE_TYPES
+from rankgauge.engines.ranks import ALONE, Ranks
+from rankgauge.errors import InputError
+
+Value: TypeAlias = Tensor | dict[str, Tensor]
+
+FORMAT = 1
+_HEADER = "header"
+
+
+class Header(msgspec.Struct):
+    """Of a checkpoint, in which it is a tensor of JSON bytes."""
+
+    format: int
+    metric: str
+    rank: int
+    ranks: int
+    updates: int
+    fault: str | None = None
+
+
+class Citizen(torchmetrics.Metric):
+    is_differentiable = False
+    full_state_update = False
+
+    def __init__(self, **options: Any) -> None:
+        if options.get("dist_sync_fn") is not None:
+            raise InputError("dist_sync_fn is not used: ranks exchange rows by group instead.")
+        super().__init__(**options)
+        self._saved = False
+
+    def _wrap_compute(self, compute: Callable[..., Any]) -> Callable[..., Any]:
+        """A cached value would skip the collectives on some ranks, and an empty rank is normal."""
+        return compute
+
+    def _ranks(self, on_step: bool = False) -> Ranks:
+        wanted = self.dist_sync_on_step if on_step else self.sync_on_compute
+        return Ranks(self.process_group) if wanted and self.distributed_available_fn() else ALONE
+
+    def _home(self) -> torch.device:
+        """Where results go. Other devices may lack float64."""
+        return self.device if self.device.type in DEVICE_TYPES else torch.device("cpu")
+
+    def _tensor(self, value: float = math.nan) -> Tensor:
+        return torch.full((), value, dtype=torch.float64, device=self._home())
+
+    def _description(self) -> str:
+        """Equal for two objects if one can go on from the other's state."""
+        raise NotImplementedError
+
+    def _state(self) -> dict[str, Tensor]:
+        raise NotImplementedError
+
+    def _fault(self) -> str | None:
+        return None
+
+    def _restore(self, header: Header, state: Mapping[str, Tensor]) -> None:
+        raise NotImplementedError
+
+    def persistent(self, mode: bool = False) -> None:
+        self._saved = mode
+
+    @property
+    def metric_state(self) -> dict[str, Any]:
+        ranks = Ranks(self.process_group)
+        header = Header(
+            FORMAT, self._description(), ranks.rank, ranks.size, self.update_count, self._fault()
+        )
+        text = torch.frombuffer(bytearray(msgspec.json.encode(header)), dtype=torch.uint8)
+        return {_HEADER: text, **self._state()}
+
+    def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
+        for name, tensor in self.metric_state.items() if self._saved else ():
+            destination[prefix + name] = tensor.clone()
+
+    def _load_from_state_dict(self, state_dict: Any, prefix: str, *others: Any) -> None:
+        if prefix + _HEADER in state_dict:
+            names = (key.removeprefix(prefix) for key in state_dict if key.startswith(prefix))
+            state = {name: state_dict[prefix + name] for name in names if "." not in name}
+            header = self._header_of(state)
+            self._restore(header, state)
+            self._update_count, self._saved = header.updates, True
+            for name in state:
+                del state_dict[prefix + name]
+        super()._load_from_state_dict(state_dict, prefix, *others)
+
+    def _header_of(self, state: Mapping[str, Tensor]) -> Header:
+        fields = msgspec.json.decode(state[_HEADER].numpy(force=True).tobytes())
+        if fields["format"] > FORMAT:
+            raise InputError("This metric was saved by a later rankgauge. Upgrade to load it.")
+        header = msgspec.convert(fields, Header)
+        if header.metric != self._description():
+            raise InputError(f"The state is that of {header.metric}, not of {self._description()}.")
+        return header
+
+    def _apply(self, fn: Callable[..., Any], exclude_state: Sequence[str] = "") -> Self:
+        """The state follows a change of device, and never one of type."""
+        before = self.device
+        super()._apply(fn, exclude_state)
+        if self.device != before:
+            self._moved()
+        return self
+
+    def _moved(self) -> None:
+        pass

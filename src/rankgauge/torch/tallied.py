@@ -1,0 +1,151 @@
+"""A metric that checks each batch, adds it to a tally, and computes from that."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torchmetrics
+from torch import Tensor
+
+from rankgauge.columns.tensors import NAMES, suspects
+from rankgauge.engines.ranks import Ranks, is_distributed
+from rankgauge.errors import InputError, warn_undefined
+from rankgauge.metrics.definition import Metric
+from rankgauge.metrics.sums import Outcome
+from rankgauge.torch.arguments import to_rows
+from rankgauge.torch.base import Citizen, Header, Value
+from rankgauge.torch.faults import Faults, check_on_host
+from rankgauge.torch.tallies import Tally
+
+
+class Tallied(Citizen):
+    _takes_lists = False
+
+    def __init__(self, metrics: Sequence[Metric], tally: Tally, **options: Any) -> None:
+        super().__init__(**options)
+        self._metrics, self._needs = metrics, [metric.needs for metric in metrics]
+        self._tally, self._faults = tally, Faults()
+        self._in_forward: list[Tally] | None = None
+        self._used = {
+            "labels": any(need.label != "none" for need in self._needs),
+            "keys": any(need.groups for need in self._needs) and not self._takes_lists,
+            "propensities": any(need.propensity for need in self._needs),
+            "group_weights": any(m.options.get("weighting") == "custom" for m in metrics),
+        }
+
+    def _take(self, **given: Any) -> None:
+        """`given` is by the fields of `TensorRows`."""
+        try:
+            self._add(given)
+        except InputError as error:
+            if not is_distributed():
+                self._update_count -= 1
+                raise
+            # Raising here would leave the other ranks waiting for this one.
+            self._faults.message = self._fault() or f"In update {self.update_count}: {error}"
+
+    def _add(self, given: dict[str, Any]) -> None:
+        for field, is_used in self._used.items():
+            if not is_used:
+                given.pop(field, None)
+            elif given.get(field) is None:
+                raise InputError(f"{self._description()} needs {NAMES[field]} in each update.")
+        rows = to_rows(given, self._needs, self._takes_lists, self.compute_on_cpu)
+        if not len(rows):
+            return
+        checked = None
+        if rows.on_device:
+            if self._in_forward is not None and suspects(rows, self._needs).any():
+                check_on_host(rows.to_inputs(), self._needs)
+            rows, self._device = (
+                self._faults.watch(rows, self._needs, self.update_count),
+                rows.scores.device,
+            )
+        elif (checked := check_on_host(rows.to_inputs(), self._needs)) is None:
+            return
+        elif checked.kept is not None:
+            rows = rows.weighing()
+        batch = self._tally.add(rows, checked)
+        if self._in_forward is not None:
+            self._in_forward.append(batch)
+
+    def forward(self, *arguments: Any, **keywords: Any) -> Any:
+        """`update`, which also gives the value of this batch alone: NaN if it has none."""
+        batches: list[Tally] = []
+        self._in_forward = batches
+        try:
+            self.update(*arguments, **keywords)
+        finally:
+            self._in_forward = None
+        batch = batches[0] if batches else self._tally.fresh()
+        self._forward_cache = self._value(batch.outcomes(self._ranks(on_step=True), self._home()))  # type: ignore[assignment]
+        return self._forward_cache
+
+    def compute(self) -> Any:
+        """The value of all batches since `reset`, on all ranks. Every rank must call it."""
+        return self._computed_on(self._ranks())
+
+    def _computed_on(self, ranks: Ranks) -> Value:
+        ranks.gather(self._raise_fault)
+        outcomes = self._tally.outcomes(ranks, self._home())
+        for metric, outcome in zip(self._metrics, outcomes, strict=True):
+            if outcome.note:
+                warn_undefined(metric.text, outcome.note, depth=1)
+        return self._value(outcomes)
+
+    def _value(self, outcomes: Sequence[Outcome]) -> Value:
+        return self._tensor(outcomes[0].value)
+
+    def _fault(self) -> str | None:
+        return self._faults.describe(self._needs)
+
+    def _raise_fault(self) -> None:
+        if fault := self._fault():
+            raise InputError(fault)
+
+    def reset(self) -> None:
+        super().reset()
+        self._tally, self._faults = self._tally.fresh(), Faults()
+
+    def merge_state(self, incoming_state: dict[str, Any] | torchmetrics.Metric) -> None:
+        state: Any = getattr(incoming_state, "metric_state", incoming_state)
+        header = self._header_of(state)
+        self._tally.absorb(state)
+        self._faults.message = self._fault() or header.fault
+        self._update_count += header.updates
+
+    def _description(self) -> str:
+        return f"{type(self).__name__}[{', '.join(map(_spelt_out, self._metrics))}]"
+
+    def _state(self) -> dict[str, Tensor]:
+        return self._tally.state()
+
+    def _restore(self, header: Header, state: Mapping[str, Tensor]) -> None:
+        self._tally, self._faults = self._tally.fresh(), Faults(header.fault)
+        self._tally.absorb(state)
+        if not header.fault and header.updates and self._is_per_rank:
+            self._faults.message = _misplaced(header, Ranks(self.process_group))
+
+    _is_per_rank = True
+    """False for a smoothed estimate, which any rank's state can continue."""
+
+    def _moved(self) -> None:
+        self._fault()
+        state, self._tally = self._tally.state(), self._tally.fresh()
+        self._tally.absorb({name: tensor.to(self._home()) for name, tensor in state.items()})
+
+
+def _spelt_out(metric: Metric) -> str:
+    """Without defaults, so that it stays the same when a parameter is added."""
+    given = (p.name for p in metric.definition.parameters if metric.options[p.name] != p.default)
+    parameters = ", ".join(f"{name}={metric.options[name]}" for name in sorted(given))
+    return metric.definition.name + (f"({parameters})" if parameters else "")
+
+
+def _misplaced(header: Header, ranks: Ranks) -> str | None:
+    if header.rank == ranks.rank and header.ranks <= ranks.size:
+        return None
+    return (
+        f"The state was saved by rank {header.rank} of {header.ranks} and loaded by rank "
+        f"{ranks.rank} of {ranks.size}, so rows would count twice or not at all. Save and load "
+        "each rank's own state, join states with merge_state, or call reset."
+    )

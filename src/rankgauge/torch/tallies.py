@@ -1,0 +1,197 @@
+"""What a metric keeps of its batches: their rows, a few sums, or a histogram."""
+
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol
+
+import torch
+from torch import Tensor
+
+from rankgauge.columns.rows import Rows
+from rankgauge.columns.tensors import COLUMNS, TensorRows
+from rankgauge.engines import tensors
+from rankgauge.engines.ranks import Ranks
+from rankgauge.metrics.bins import FINE_BINS, fine_bin, highest_threshold
+from rankgauge.metrics.definition import Metric
+from rankgauge.metrics.pair import AUC
+from rankgauge.metrics.sums import Outcome, Totals
+from rankgauge.torch.layout import Layout, common_layout, joined, layout_of
+
+# Tiny batches are joined, since each tensor costs far more than a row.
+_LOOSE_BATCHES, _TINY_BATCH_ROWS = 64, 1024
+
+
+class Tally(Protocol):
+    def fresh(self) -> "Tally":
+        """An empty one of the same kind."""
+
+    def add(self, rows: TensorRows, checked: Rows | None) -> "Tally":
+        """Gives a tally of this batch alone. On the host, `checked` is the same rows."""
+
+    def outcomes(self, ranks: Ranks, device: torch.device) -> list[Outcome]: ...
+
+    def state(self) -> dict[str, Tensor]: ...
+
+    def absorb(self, state: Mapping[str, Tensor]) -> None:
+        """Add what another one has kept, as copies."""
+
+
+@dataclass
+class StoredRows:
+    metrics: Sequence[Metric]
+    batches: list[TensorRows] = field(default_factory=list)
+    layout: Layout | None = None
+    tiny: int = 0
+    """How many of the last batches are."""
+
+    def fresh(self) -> "StoredRows":
+        return StoredRows(self.metrics)
+
+    def add(self, rows: TensorRows, checked: Rows | None) -> "StoredRows":
+        if checked is not None:  # on a device they are copies already
+            rows = rows.map(lambda column: column.clone(memory_format=torch.contiguous_format))
+        if rows.labels is not None and any(m.needs.is_binary(rows.width) for m in self.metrics):
+            rows.labels = rows.labels.byte()
+        self._append(rows)
+        return StoredRows(self.metrics, [rows], layout_of(rows))
+
+    def _append(self, rows: TensorRows) -> None:
+        self.layout = common_layout([self.layout or layout_of(rows), layout_of(rows)])
+        self.batches.append(rows)
+        self.tiny = self.tiny + 1 if len(rows) < _TINY_BATCH_ROWS else 0
+        if self.tiny == _LOOSE_BATCHES:
+            self._join_from(-_LOOSE_BATCHES)
+
+    def _join_from(self, first: int) -> TensorRows:
+        assert self.layout is not None
+        rows = joined(self.batches[first:], self.layout, self.batches[-1].scores.device)
+        self.batches[first:], self.tiny = [rows], 0
+        return rows
+
+    def outcomes(self, ranks: Ranks, device: torch.device) -> list[Outcome]:
+        own: list[TensorRows] = []
+
+        def prepare() -> Layout | None:
+            if self.batches and len(rows := self._join_from(0).weighing()):
+                own.append(rows)
+            return layout_of(own[0]) if own else None
+
+        if not (layouts := [layout for layout in ranks.gather(prepare) if layout]):
+            return [tensors.no_rows() for _ in self.metrics]
+        rows = joined(own, common_layout(layouts), own[0].scores.device if own else device)
+        return tensors.compute(rows, self.metrics, ranks)
+
+    def state(self) -> dict[str, Tensor]:
+        return self._join_from(0).columns() if self.batches else {}
+
+    def absorb(self, state: Mapping[str, Tensor]) -> None:
+        if columns := {name: state[name].clone() for name in COLUMNS if name in state}:
+            self._append(TensorRows(**columns, list_length=0))
+
+
+@dataclass
+class Sums:
+    """`of_batch` gives a batch's, which may stay on the device; `finish` is that of `Totals`."""
+
+    of_batch: Callable[[TensorRows, Rows | None], Sequence[Any]]
+    finish: Callable[..., float | str]
+    sums: Sequence[Any] = ()
+
+    def fresh(self) -> "Sums":
+        return Sums(self.of_batch, self.finish)
+
+    def add(self, rows: TensorRows, checked: Rows | None) -> "Sums":
+        batch = replace(self, sums=self.of_batch(rows, checked))
+        self._include(batch.sums)
+        return batch
+
+    def _include(self, sums: Sequence[Any]) -> None:
+        self.sums = list(map(operator.add, self.sums, sums)) if self.sums else sums
+
+    def outcomes(self, ranks: Ranks, device: torch.device) -> list[Outcome]:
+        parts = [part for part in ranks.gather(lambda: list(map(float, self.sums))) if part]
+        if not parts:
+            return [tensors.no_rows()]
+        return [Totals(list(map(sum, zip(*parts, strict=True))), 0, self.finish).outcome()]
+
+    def state(self) -> dict[str, Tensor]:
+        return {"sums": torch.tensor(list(map(float, self.sums)), dtype=torch.float64)}
+
+    def absorb(self, state: Mapping[str, Tensor]) -> None:
+        if sums := state["sums"].tolist():
+            self._include(sums)
+
+
+@dataclass
+class Histogram:
+    """The weight of each class in each bin of scores. Without `thresholds`, the bins are fine."""
+
+    thresholds: int | None
+    window: Tensor | None = None
+    history: Tensor | None = None
+    """The smoothed windows that have ended."""
+
+    def fresh(self) -> "Histogram":
+        return Histogram(self.thresholds)
+
+    def _window_on(self, device: torch.device) -> Tensor:
+        if self.window is None or self.window.device != device:
+            with torch.inference_mode(False):  # or it could not be added to outside of that mode
+                cells = 2 * (self.thresholds or FINE_BINS)
+                window = torch.zeros(cells, dtype=torch.float64, device=device)
+                self.window = window if self.window is None else window.copy_(self.window)
+        return self.window
+
+    def add(self, rows: TensorRows, checked: Rows | None) -> StoredRows:
+        assert rows.labels is not None
+        scores: Any = rows.scores if self.thresholds else rows.scores.float()
+        scores = scores if rows.on_device else scores.numpy()
+        bins = highest_threshold(scores, self.thresholds) if self.thresholds else fine_bin(scores)
+        batch = TensorRows(
+            torch.as_tensor(bins, device=rows.scores.device).long(),
+            rows.labels.byte(),
+            None,
+            rows.weights,
+        )
+        cells = torch.add(batch.labels, batch.scores, alpha=2)  # type: ignore[arg-type]
+        window = self._window_on(cells.device)
+        weights = window.new_ones(len(rows)) if rows.weights is None else rows.weights.double()
+        window.scatter_add_(0, cells, weights)
+        return _as_stored(batch)
+
+    def decay(self, rate: float) -> None:
+        """The first window sets the history, and an empty one changes nothing."""
+        if (window := self.window) is None:
+            return
+        if self.history is None:
+            self.history = window.clone()
+        else:
+            history = self.history.to(window.device)
+            kept = (history.any().double() * rate).where(window.any(), 1.0)
+            self.history = (history * kept).addcmul_(window, 1 - kept)
+        window.zero_()
+
+    def outcomes(self, ranks: Ranks, device: torch.device) -> list[Outcome]:
+        weights = self.history if self.history is not None and self.history.any() else self.window
+        if weights is None:
+            return StoredRows([AUC.bind({})]).outcomes(ranks, device)
+        cells = weights.nonzero()[:, 0]
+        rows = TensorRows(cells >> 1, (cells & 1).byte(), None, weights[cells])
+        return _as_stored(rows).outcomes(ranks, device)
+
+    def state(self) -> dict[str, Tensor]:
+        both = {"window": self.window, "history": self.history}
+        return {name: weights for name, weights in both.items() if weights is not None}
+
+    def absorb(self, state: Mapping[str, Tensor]) -> None:
+        if (window := state.get("window")) is not None:
+            own = self._window_on(window.device if self.window is None else self.window.device)
+            own += window.to(own.device)
+        if (history := state.get("history")) is not None:
+            own_history = 0 if self.history is None else self.history.to(history.device)
+            self.history = history + own_history
+
+
+def _as_stored(binned: TensorRows) -> StoredRows:
+    return StoredRows([AUC.bind({})], [binned], layout_of(binned))

@@ -39,7 +39,11 @@ def _time(seconds):
 
 def _line(row):
     ratio = row.theirs / row.ours
-    target = f"{row.target:.2g}x{' (missed)' if ratio < row.target else ''}" if row.target else ""
+    target = (
+        f"{round(row.target, 2):g}x{' (missed)' if ratio < row.target else ''}"
+        if row.target
+        else ""
+    )
     memory = "" if row.our_memory is None else f"{row.our_memory:.1f}x / {row.peer_memory:.1f}x"
     cells = [
         row.case,

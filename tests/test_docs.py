@@ -5,6 +5,8 @@ import importlib
 import pkgutil
 import re
 import shlex
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -94,6 +96,24 @@ def test_recipes_give_defined_values(recipe):
     values = rg.evaluate("impressions.parquet", config="recipe.toml").to_polars()["value"]
     assert values.null_count() == 0
     assert values.is_between(0.4, 1).all()
+
+
+def test_the_torchrun_example(monkeypatch):
+    if sys.platform == "linux":
+        monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    torchrun = [
+        sys.executable,
+        "-m",
+        "torch.distributed.run",
+        "--standalone",
+        "--local-addr=127.0.0.1",
+    ]
+    command = [*torchrun, "--nproc-per-node=2", ROOT / "examples/train.py"]
+    printed = subprocess.run(
+        command, capture_output=True, text=True, check=True, timeout=300
+    ).stdout
+    *_, last = re.findall(r"^epoch \d: train_auc \S+ auc \S+ gauc (\S+)", printed, re.MULTILINE)
+    assert float(last) > 0.7
 
 
 def test_every_metric_and_setting_is_documented():

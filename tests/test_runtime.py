@@ -67,6 +67,14 @@ def test_numeric_arrays_need_no_polars():
     assert python("-c", script).stdout == "True\n"
 
 
+def test_torch_metrics_need_no_polars():
+    script = """import sys; sys.modules["polars"] = None
+from rankgauge.torch import from_config
+print(from_config("metrics { grouped_auc {} }")["grouped_auc"]([1, 2], [0, 1], ["a", "a"]).item())
+"""
+    assert python("-c", script).stdout == "1.0\n"
+
+
 def test_help_loads_no_numba():
     imports = python("-X", "importtime", "-m", "rankgauge", "eval", "--help").stderr
     assert "typer" in imports

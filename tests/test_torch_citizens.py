@@ -247,8 +247,15 @@ def test_string_and_composite_keys_and_tiny_batches(device):
     for at, batch in enumerate(batches(columns, list(range(1, 400)), device)):
         metric.update(batch["preds"], batch["target"], (names[at : at + 1], torch.tensor([at % 2])))
     expected = rg.uauc(columns["target"], columns["preds"], (names, np.arange(400) % 2))
-    assert len(metric._tally.batches) < 64
+    assert len(metric._tally.store.chunks) < 50
     assert metric.compute().item() == close(expected)
+
+
+def test_a_row_is_stored_in_at_most_16_bytes(device):
+    metric = fed(rt.GroupedAUC(), steps("Grouped", device) * 40)
+    columns = [c for chunk in metric._tally.store.chunks for c in chunk.columns().values()]
+    assert sum(column.untyped_storage().nbytes() for column in columns) <= 16 * 16_000
+    assert len(pickle.dumps(metric)) < 14 * 16_000
 
 
 def test_the_wrapper_smooths_window_by_window(device):

@@ -62,7 +62,8 @@ def evaluate(
     Args:
         source: A Parquet or CSV file, a folder, a glob or a list of them; a pandas, Polars or
             Arrow frame; or a dict of columns.
-        config: A TOML file with the keywords below as its keys. Keywords override it.
+        config: A TOML file with the keywords below as its keys, or a TorchEasyRec pipeline
+            file. Keywords override it.
         label: The column of labels, or conditions as {"positive": ..., "negative": ...}.
         score: One column for each model. The first is the baseline.
         group: The column of group ids, or several for a composite key.

@@ -20,7 +20,10 @@ def evaluate_files(
     sources: Annotated[list[str], Argument(metavar="SOURCE", help=flags.SOURCES)],
     config: Annotated[
         flags.Texts,
-        Option(metavar="FILE", help="TOML with these names as keys. Flags override it."),
+        Option(
+            metavar="FILE",
+            help="TOML with these names as keys, or a TorchEasyRec pipeline. Flags override it.",
+        ),
     ] = None,
     label: Annotated[flags.Texts, flags.column("Labels.")] = None,
     positive: Annotated[flags.Texts, flags.condition("In place of --label: positive rows.")] = None,

@@ -89,13 +89,13 @@ class TensorRows:
         def column(name: str) -> Column | None:
             if (values := getattr(self, name)) is None:
                 return None
-            flat = to_column(NAMES[name], values.reshape(-1) if values.ndim > 1 else values)
+            flat = to_column(NAMES[name], values.numpy(force=True).reshape(-1))
             flat.width, flat.rows_per_list = self.width * (name == "scores"), self.list_length
             return flat
 
         scores = column("scores")
         assert scores is not None
-        ids = () if self.keys is None else self.keys.unbind(1)
+        ids = () if self.keys is None else self.keys.numpy(force=True).T
         return Inputs(
             column("labels"),
             [scores],

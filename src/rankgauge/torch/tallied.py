@@ -14,7 +14,7 @@ from rankgauge.metrics.sums import Outcome
 from rankgauge.torch.arguments import to_rows
 from rankgauge.torch.base import Citizen, Header, Value
 from rankgauge.torch.faults import Faults, check_on_host
-from rankgauge.torch.tallies import Tally
+from rankgauge.torch.tallies import Computable, Tally
 
 
 class Tallied(Citizen):
@@ -24,7 +24,7 @@ class Tallied(Citizen):
         super().__init__(**options)
         self._metrics, self._needs = metrics, [metric.needs for metric in metrics]
         self._tally, self._faults = tally, Faults()
-        self._in_forward: list[Tally] | None = None
+        self._in_forward: list[Computable] | None = None
         self._used = {
             "labels": any(need.label != "none" for need in self._needs),
             "keys": any(need.groups for need in self._needs) and not self._takes_lists,
@@ -70,7 +70,7 @@ class Tallied(Citizen):
 
     def forward(self, *arguments: Any, **keywords: Any) -> Any:
         """`update`, which also gives the value of this batch alone: NaN if it has none."""
-        batches: list[Tally] = []
+        batches: list[Computable] = []
         self._in_forward = batches
         try:
             self.update(*arguments, **keywords)

@@ -16,20 +16,21 @@ from rankgauge.metrics.bins import FINE_BINS, fine_bin, highest_threshold
 from rankgauge.metrics.definition import Metric
 from rankgauge.metrics.pair import AUC
 from rankgauge.metrics.sums import Outcome, Totals
-from rankgauge.torch.layout import Layout, common_layout, joined, layout_of
+from rankgauge.torch.store import RowStore, common_layout, joined, layout_of
 
-# Tiny batches are joined, since each tensor costs far more than a row.
-_LOOSE_BATCHES, _TINY_BATCH_ROWS = 64, 1024
+_EXACT_AUC = [AUC.bind({})]
 
 
-class Tally(Protocol):
+class Computable(Protocol):
+    def outcomes(self, ranks: Ranks, device: torch.device) -> list[Outcome]: ...
+
+
+class Tally(Computable, Protocol):
     def fresh(self) -> "Tally":
         """An empty one of the same kind."""
 
-    def add(self, rows: TensorRows, checked: Rows | None) -> "Tally":
-        """Gives a tally of this batch alone. On the host, `checked` is the same rows."""
-
-    def outcomes(self, ranks: Ranks, device: torch.device) -> list[Outcome]: ...
+    def add(self, rows: TensorRows, checked: Rows | None) -> Computable:
+        """Gives this batch alone. On the host, `checked` is the same rows."""
 
     def state(self) -> dict[str, Tensor]: ...
 
@@ -38,56 +39,47 @@ class Tally(Protocol):
 
 
 @dataclass
+class Batch:
+    """Rows that are evaluated at once, and so need no copy."""
+
+    metrics: Sequence[Metric]
+    rows: TensorRows | None
+
+    def outcomes(self, ranks: Ranks, device: torch.device) -> list[Outcome]:
+        own = [rows for rows in [self.rows and self.rows.weighing()] if rows]
+        layouts = ranks.gather(lambda: layout_of(own[0]) if own else {})
+        if not any(layouts):
+            return [tensors.no_rows() for _ in self.metrics]
+        layout = common_layout([layout for layout in layouts if layout])
+        rows = joined(own, layout, own[0].scores.device if own else device)
+        return tensors.compute(rows, self.metrics, ranks)
+
+
+@dataclass
 class StoredRows:
     metrics: Sequence[Metric]
-    batches: list[TensorRows] = field(default_factory=list)
-    layout: Layout | None = None
-    tiny: int = 0
-    """How many of the last batches are."""
+    store: RowStore = field(default_factory=RowStore)
 
     def fresh(self) -> "StoredRows":
         return StoredRows(self.metrics)
 
-    def add(self, rows: TensorRows, checked: Rows | None) -> "StoredRows":
-        if checked is not None:  # on a device they are copies already
-            rows = rows.map(lambda column: column.clone(memory_format=torch.contiguous_format))
-        if rows.labels is not None and any(m.needs.is_binary(rows.width) for m in self.metrics):
-            rows.labels = rows.labels.byte()
-        self._append(rows)
-        return StoredRows(self.metrics, [rows], layout_of(rows))
-
-    def _append(self, rows: TensorRows) -> None:
-        self.layout = common_layout([self.layout or layout_of(rows), layout_of(rows)])
-        self.batches.append(rows)
-        self.tiny = self.tiny + 1 if len(rows) < _TINY_BATCH_ROWS else 0
-        if self.tiny == _LOOSE_BATCHES:
-            self._join_from(-_LOOSE_BATCHES)
-
-    def _join_from(self, first: int) -> TensorRows:
-        assert self.layout is not None
-        rows = joined(self.batches[first:], self.layout, self.batches[-1].scores.device)
-        self.batches[first:], self.tiny = [rows], 0
-        return rows
+    def add(self, rows: TensorRows, checked: Rows | None) -> Batch:
+        layout = layout_of(rows)
+        if "labels" in layout and any(m.needs.is_binary(rows.width) for m in self.metrics):
+            layout["labels"] = (torch.uint8, ())
+        self.store.append(rows, layout)
+        return Batch(self.metrics, rows)
 
     def outcomes(self, ranks: Ranks, device: torch.device) -> list[Outcome]:
-        own: list[TensorRows] = []
-
-        def prepare() -> Layout | None:
-            if self.batches and len(rows := self._join_from(0).weighing()):
-                own.append(rows)
-            return layout_of(own[0]) if own else None
-
-        if not (layouts := [layout for layout in ranks.gather(prepare) if layout]):
-            return [tensors.no_rows() for _ in self.metrics]
-        rows = joined(own, common_layout(layouts), own[0].scores.device if own else device)
-        return tensors.compute(rows, self.metrics, ranks)
+        return Batch(self.metrics, self.store.whole()).outcomes(ranks, device)
 
     def state(self) -> dict[str, Tensor]:
-        return self._join_from(0).columns() if self.batches else {}
+        return rows.columns() if (rows := self.store.whole()) else {}
 
     def absorb(self, state: Mapping[str, Tensor]) -> None:
-        if columns := {name: state[name].clone() for name in COLUMNS if name in state}:
-            self._append(TensorRows(**columns, list_length=0))
+        if columns := {name: state[name] for name in COLUMNS if name in state}:
+            rows = TensorRows(**columns, list_length=0)
+            self.store.append(rows, layout_of(rows))
 
 
 @dataclass
@@ -143,7 +135,7 @@ class Histogram:
                 self.window = window if self.window is None else window.copy_(self.window)
         return self.window
 
-    def add(self, rows: TensorRows, checked: Rows | None) -> StoredRows:
+    def add(self, rows: TensorRows, checked: Rows | None) -> Batch:
         assert rows.labels is not None
         scores: Any = rows.scores if self.thresholds else rows.scores.float()
         scores = scores if rows.on_device else scores.numpy()
@@ -158,7 +150,7 @@ class Histogram:
         window = self._window_on(cells.device)
         weights = window.new_ones(len(rows)) if rows.weights is None else rows.weights.double()
         window.scatter_add_(0, cells, weights)
-        return _as_stored(batch)
+        return Batch(_EXACT_AUC, batch)
 
     def decay(self, rate: float) -> None:
         """The first window sets the history, and an empty one changes nothing."""
@@ -175,10 +167,10 @@ class Histogram:
     def outcomes(self, ranks: Ranks, device: torch.device) -> list[Outcome]:
         weights = self.history if self.history is not None and self.history.any() else self.window
         if weights is None:
-            return StoredRows([AUC.bind({})]).outcomes(ranks, device)
+            return Batch(_EXACT_AUC, None).outcomes(ranks, device)
         cells = weights.nonzero()[:, 0]
         rows = TensorRows(cells >> 1, (cells & 1).byte(), None, weights[cells])
-        return _as_stored(rows).outcomes(ranks, device)
+        return Batch(_EXACT_AUC, rows).outcomes(ranks, device)
 
     def state(self) -> dict[str, Tensor]:
         both = {"window": self.window, "history": self.history}
@@ -191,7 +183,3 @@ class Histogram:
         if (history := state.get("history")) is not None:
             own_history = 0 if self.history is None else self.history.to(history.device)
             self.history = history + own_history
-
-
-def _as_stored(binned: TensorRows) -> StoredRows:
-    return StoredRows([AUC.bind({})], [binned], layout_of(binned))

@@ -129,6 +129,17 @@ def test_the_scorer_gets_each_folds_groups(model, name, by_hand):
     assert found["test_score"] == close([by_hand(m, X[at], Y[at], USERS[at]) for m, at in folds])
 
 
+@pytest.mark.parametrize("weighted", [True, False])
+def test_the_scorer_takes_routed_weights(weighted):
+    with sklearn.config_context(enable_metadata_routing=True):
+        model = LogisticRegression().fit(X, Y)
+        scorer = rg.scorer("gauc", weighted=weighted)
+        asked = scorer.get_metadata_routing().consumes("score", ["groups", "sample_weight"])
+        found = scorer(model, VX, VY, groups=VUSERS, sample_weight=VWEIGHTS)
+    assert asked == {"groups", *["sample_weight"] * weighted}
+    assert found == rg.gauc(VY, model.decision_function(VX), VUSERS, sample_weight=VWEIGHTS)
+
+
 def test_the_scorer_in_a_search():
     search = GridSearchCV(
         LogisticRegression(), {"C": [0.1, 1]}, scoring=rg.scorer("gauc"), error_score="raise"

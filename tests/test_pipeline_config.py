@@ -147,6 +147,7 @@ def test_keywords_override_the_file(log, tmp_path):
 
     click, score, user = log["click"], log["score"], log["user"]
     assert value() == rg.uauc(click, score, user)
+    path.write_text(f'train_input_path: "a" {path.read_text()}')
     assert value(group="page") == rg.uauc(click, score, log["page"])
     assert value(label="watch > 3", metrics="mrr") == rg.mrr(log["watch"] > 3, score, user)
     path.write_text(PIPELINE)

@@ -275,6 +275,24 @@ def test_the_wrapper_takes_any_metric():
     assert values == [2, 3, 3, 6.5]
 
 
+def test_running_is_refused():
+    with pytest.raises(rg.InputError, match="Use TrainMetricWrapper"):
+        fed(torchmetrics.wrappers.Running(rt.AUC(), 2), steps("AUC")).compute()
+
+
+@pytest.mark.parametrize(
+    "keys", [[2**63 + 1, 2**63 + 1, 2**63, 5], np.array([1, 1, 2, 3], "datetime64[D]")]
+)
+def test_other_kinds_of_key(keys):
+    assert rt.GroupedAUC()([1, 2, 3, 0], [0, 1, 0, 1], keys) == 1
+
+
+def test_whole_labels_are_narrowed_only_while_they_fit():
+    metric = fed(rt.XAUC(), [([1.0, 2.0], [7, 8])])
+    assert metric.metric_state["labels"].dtype == torch.int32
+    assert fed(metric, [([3.0], [2**32])]).compute() == 1
+
+
 def test_decay_auc_weighs_windows(device):
     metric, (first, second, third, *_) = rt.DecayAUC(), steps("AUC", device)
     metric.decay(0.8)
@@ -334,6 +352,7 @@ def test_a_refused_batch_loses_nothing():
         ((preds, target[1:], user), r"shape \(80,\), so target needs one value.*\(79,\)"),
         ((preds.view(40, 2), target[:40], user[:40]), "2 values in each row"),
         ((preds, target, user.float()), "large ids lose digits"),
+        ((preds, target, 7), "grouping_key needs one value for each row"),
         ((preds, target, None), "needs grouping_key"),
         ((preds, target, (user, user)), "differs between batches"),
         ((preds, [None] * 80, user), "array of plain numbers"),

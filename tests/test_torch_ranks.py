@@ -155,6 +155,8 @@ def checkpoints(rank, size, device):
 @scenario
 def smoothed(rank, size, device):
     own = steps("AUC", device)[rank : rank + 2] * (rank < 2)
+    with mock.patch.object(dist, "all_gather_object", side_effect=AssertionError):
+        fed(rt.TrainMetricWrapper(1 - rt.AUC(), decay_step=1), own)
     return [number(fed(MAKERS[k](), own).compute()) for k in ("smoothed sums", "smoothed DecayAUC")]
 
 
@@ -166,7 +168,11 @@ def run_rank(rank, size, way, folder):
         convert.DEVICE_TYPES.add("cpu")
     if way == "nccl":
         torch.cuda.set_device(rank)
-    backend, device = ("nccl", "cuda") if way == "nccl" else ("gloo", "cpu")
+    backend, device = (
+        ("nccl", "cuda")
+        if way == "nccl"
+        else ("gloo" if size == 3 or torch.cuda.is_available() else None, "cpu")
+    )
     store, patience = f"file://{folder}/store", timedelta(seconds=120)
     dist.init_process_group(backend, store, patience, size, rank)
     found = {name: run(rank, size, device) for name, run in SCENARIOS.items()}

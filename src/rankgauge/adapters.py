@@ -105,7 +105,8 @@ class _Callback:
                 return ids
         raise InputError(
             f"An evaluation set has {len(labels):,} rows, and no groups of that length. Pass the "
-            "group ids of each evaluation set after the metric's name."
+            "group ids of each evaluation set after the metric's name. In place of XGBRanker, "
+            "which hands over one query at a time, use xgboost.train."
         )
 
 
@@ -174,9 +175,10 @@ class _ScoreFunction:
         )
 
 
-def scorer(metric: str) -> Any:
+def scorer(metric: str, *, weighted: bool = True) -> Any:
     """A scikit-learn scorer that asks for `groups` as metadata, if the metric has groups.
 
+    A `sample_weight` that is routed counts too, unless `weighted` is false.
     Metrics for which lower is better are negated, as scikit-learn expects.
     """
     from sklearn import config_context
@@ -195,4 +197,4 @@ def scorer(metric: str) -> Any:
         greater_is_better=bound.definition.better == "higher",
     )
     with config_context(enable_metadata_routing=True):
-        return made.set_score_request(groups=needs.groups)
+        return made.set_score_request(groups=needs.groups, sample_weight=weighted)

@@ -31,7 +31,8 @@ _NAMES = {
 }
 _TOP_K = 5
 _CLOSING = {"{": "}", "<": ">", "[": "]"}
-_START_OF_BLOCK = re.compile(r"^\s*\w+\s*:?\s*\{", re.MULTILINE)  # no line of TOML starts so
+# In TOML, an equals sign comes before a brace.
+_START_OF_BLOCK = re.compile(r"^\s*\w+\s*:?\s*\{|metrics\s*:?\s*\[?\s*[{<]", re.MULTILINE)
 
 
 @dataclass

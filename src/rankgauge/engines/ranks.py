@@ -53,7 +53,7 @@ class Ranks:
         received = [counts[self.rank] for counts in self.gather(lambda: sent)]
         order = destinations.int().argsort(stable=True)
         device = torch.device("cpu")
-        if "nccl" in dist.get_backend(self._group):
+        if "nccl" in dist.get_backend_config(self._group):
             device = torch.device("cuda", torch.cuda.current_device())
 
         def move(column: Tensor) -> Tensor:

@@ -80,8 +80,9 @@ def _tensor(name: str, given: Any, device: torch.device) -> Tensor:
     tensor: Tensor = given.detach().to_dense()
     if tensor.device == device:
         return tensor
-    # The caller may refill a pinned buffer before the device has read it.
-    return tensor.to(device, non_blocking=tensor.is_cpu and not tensor.is_pinned())
+    if tensor.is_cpu and tensor.is_pinned():  # the caller may refill it before it is read
+        tensor = tensor.clone()
+    return tensor.to(device, non_blocking=tensor.is_cpu)
 
 
 def _numbers(name: str, given: Any, device: torch.device) -> Tensor:
@@ -94,7 +95,14 @@ def _numbers(name: str, given: Any, device: torch.device) -> Tensor:
 def _ids(given: Any, device: torch.device) -> list[Tensor]:
     """A string becomes two columns: 128 bits of a cryptographic hash, the same on every rank."""
     name = NAMES["keys"]
-    if not isinstance(given, Tensor | str) and isinstance(next(iter(given), None), str):
+    first = None
+    if not isinstance(given, Tensor | str) and getattr(given, "ndim", hasattr(given, "__len__")):
+        first = next(iter(given), None)
+    if isinstance(first, np.datetime64):
+        given = np.asarray(given, "datetime64[ns]").view(np.int64)
+    elif type(first) is int and all(type(id_) is int and 0 <= id_ < 2**64 for id_ in given):
+        given = np.array(given, np.uint64)  # NumPy would make floats of large and small ones
+    elif isinstance(first, str):
         if not all(isinstance(id_, str) for id_ in given):
             raise InputError(f"{name} holds strings and other values. Give each row a string.")
         digests = (

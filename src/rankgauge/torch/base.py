@@ -48,8 +48,14 @@ class Citizen(torchmetrics.Metric):
         """A cached value would skip the collectives on some ranks, and an empty rank is normal."""
         return compute
 
+    def _reduce_states(self, incoming_state: dict[str, Any]) -> None:
+        raise InputError(
+            "torchmetrics' Running cannot see this metric's state. Use TrainMetricWrapper, whose "
+            "decay_rate=0 gives the last window."
+        )
+
     def _ranks(self, on_step: bool = False) -> Ranks:
-        wanted = self.dist_sync_on_step if on_step else self.sync_on_compute
+        wanted = self.dist_sync_on_step if on_step else self._to_sync
         return Ranks(self.process_group) if wanted and self.distributed_available_fn() else ALONE
 
     def _home(self) -> torch.device:

@@ -1,6 +1,7 @@
 """Metrics that follow a model while it trains, by forgetting older batches."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from numbers import Real
 from typing import Any
 from urllib.parse import quote, unquote
@@ -26,6 +27,19 @@ def _rate(given: object) -> float:
     if not isinstance(given, Real) or not 0 <= float(given) <= 1:
         raise InputError(f"The decay rate must be a number from 0 to 1, not {given!r}.")
     return float(given)
+
+
+@contextmanager
+def _alone(metric: torchmetrics.Metric) -> Iterator[None]:
+    """Neither the metric nor any within it talks to other ranks."""
+    inner = [(m, m._to_sync) for m in metric.modules() if isinstance(m, torchmetrics.Metric)]
+    for module, _ in inner:
+        module._to_sync = False
+    try:
+        yield
+    finally:
+        for module, together in inner:
+            module._to_sync, module._computed = together, None
 
 
 class DecayAUC(Pooled):
@@ -126,11 +140,8 @@ class TrainMetricWrapper(Citizen):
         elif not metric.update_called:
             return {}
         else:
-            together, metric._to_sync = metric._to_sync, False
-            try:
+            with _alone(metric):
                 value = metric.compute()
-            finally:
-                metric._to_sync, metric._computed = together, None
         return dict(value) if isinstance(value, Mapping) else {_PLAIN: value}
 
     def _including(self, window: dict[str, Tensor]) -> dict[str, Tensor]:

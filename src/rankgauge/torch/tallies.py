@@ -67,6 +67,8 @@ class StoredRows:
         layout = layout_of(rows)
         if "labels" in layout and any(m.needs.is_binary(rows.width) for m in self.metrics):
             layout["labels"] = (torch.uint8, ())
+        elif checked and rows.labels is not None and _fits_int32(rows.labels):
+            layout["labels"] = (torch.int32, ())
         self.store.append(rows, layout)
         return Batch(self.metrics, rows)
 
@@ -80,6 +82,10 @@ class StoredRows:
         if columns := {name: state[name] for name in COLUMNS if name in state}:
             rows = TensorRows(**columns, list_length=0)
             self.store.append(rows, layout_of(rows))
+
+
+def _fits_int32(labels: Tensor) -> bool:
+    return labels.dtype == torch.int64 and bool((labels.int() == labels).all())
 
 
 @dataclass

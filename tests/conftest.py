@@ -1,5 +1,7 @@
 import json
 import os
+import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -52,6 +54,25 @@ def device(request):
         convert.DEVICE_TYPES.add("cpu")
     yield "cuda" if request.param == "cuda" else "cpu"
     convert.DEVICE_TYPES.discard("cpu")
+
+
+@pytest.fixture(scope="session")
+def spark(tmp_path_factory):
+    """A task may fail once. SPARK_MASTER picks another master, such as local-cluster[2,1,1024]."""
+    if not shutil.which("java"):
+        pytest.skip("Java is absent")
+    from pyspark.sql import SparkSession
+
+    os.environ |= {"PYSPARK_PYTHON": sys.executable, "SPARK_LOCAL_IP": "127.0.0.1"}
+    session = (
+        SparkSession.builder.master(os.environ.get("SPARK_MASTER", "local[2,2]"))
+        .config("spark.ui.enabled", "false")
+        .config("spark.sql.shuffle.partitions", "2")
+        .config("spark.sql.warehouse.dir", str(tmp_path_factory.mktemp("warehouse")))
+        .getOrCreate()
+    )
+    yield session
+    session.stop()
 
 
 @pytest.fixture

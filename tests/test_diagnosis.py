@@ -8,7 +8,7 @@ from sklearn.calibration import calibration_curve
 from sklearn.metrics import roc_auc_score, roc_curve
 
 import rankgauge as rg
-from rankgauge.diagnosis import evidence
+from rankgauge.diagnosis import inspected
 from rankgauge.metrics.registry import parse_metric
 from tests.test_intervals import suited
 from tests.test_laws import NAMES
@@ -217,8 +217,7 @@ def test_nothing_is_diagnosed_until_it_is_shown(monkeypatch):
     def refuse(*_):
         raise AssertionError("computed")
 
-    for name in ("over_groups", "profile_of", "auc_of_group_means", "arrange"):
-        monkeypatch.setattr(evidence, name, refuse)
+    monkeypatch.setattr(inspected.InMemory, "_parts", property(refuse))
     report = evaluate(make_log(), gate="gauc > 0")
     assert report.value("gauc", "new") > 0.5
     assert (report.passed, report.to_csv().count("\n"), len(report.per_group())) == (True, 5, 200)

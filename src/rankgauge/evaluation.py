@@ -1,25 +1,32 @@
 """Evaluate models on a log."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
-from rankgauge._types import Missing
+from rankgauge._types import Missing, Slice
 from rankgauge.diagnosis import Diagnosis
-from rankgauge.errors import InputError, warn_undefined
+from rankgauge.engine_choice import opened
+from rankgauge.errors import warn_undefined
 from rankgauge.gates import check_gates, parse_gates
 from rankgauge.logs.breakdowns import break_down
+from rankgauge.logs.loading import Counts, Reading
 from rankgauge.logs.pipeline import Pipeline
-from rankgauge.objectives import evaluate_objective, suited
+from rankgauge.objectives import Evaluated, evaluate_objective, naming, suited
 from rankgauge.propensity import check_estimate
 from rankgauge.report.comparing import combine, compare_models, with_interval
+from rankgauge.report.groups import table_of_groups
 from rankgauge.report.records import Contents, RowCounts, undefined_values
 from rankgauge.report.report import Report
-from rankgauge.request import COMBINED, Task, check_request, reported_metrics
+from rankgauge.request import COMBINED, Request, Task, check_request, reported_metrics
 from rankgauge.settings import Estimate, Settings, as_keywords, load_settings
+
+if TYPE_CHECKING:
+    from rankgauge.logs.large import LargeLog
 
 
 def evaluate(
@@ -52,6 +59,9 @@ def evaluate(
     confidence: float | None = None,
     cluster: str | Sequence[str] | None = None,
     gate: str | Sequence[str] | None = None,
+    engine: Literal["local", "spark"] | None = None,
+    memory_limit: str | int | None = None,
+    temp_dir: str | os.PathLike[str] | None = None,
     per_group: bool = True,
     diagnosis: bool = True,
 ) -> Report:
@@ -60,8 +70,8 @@ def evaluate(
     Wherever a column is named, a SQL expression of columns works too.
 
     Args:
-        source: A Parquet or CSV file, a folder, a glob or a list of them; a pandas, Polars or
-            Arrow frame; or a dict of columns.
+        source: A Parquet or CSV file, a folder, a glob or a list of them; a pandas, Polars,
+            Arrow or Spark frame; or a dict of columns.
         config: A TOML file with the keywords below as its keys, or a TorchEasyRec pipeline
             file. Keywords override it.
         label: The column of labels, or conditions as {"positive": ..., "negative": ...}.
@@ -94,6 +104,9 @@ def evaluate(
         cluster: The columns of the unit that intervals take as independent. By default the first
             group column, or the row where there are no groups.
         gate: Conditions such as "gauc.diff_low > -0.002", for `Report.passed`.
+        engine: "spark" has Spark read the paths or the table that `source` names.
+        memory_limit, temp_dir: Such as "2GB", for the process or for each Spark task. A log that
+            does not fit is spilled to the folder. By default the limit follows the free memory.
         per_group: False saves the time and memory that `Report.per_group` needs.
         diagnosis: False leaves out the diagnosis and the page's charts. They are computed when
             they are first shown, so until then the report holds a copy of the scores.
@@ -109,61 +122,107 @@ def evaluate(
     parse_gates(request, reported_metrics(request.tasks))
     if isinstance(settings.propensity, Estimate):
         check_estimate(settings.propensity)
-    pipeline = Pipeline(source, settings, [task.stage for task in request.tasks])
-    loaded = pipeline.loaded
-    tasks = []
-    for task in request.tasks:
-        with _naming(task):
-            tasks.append(suited(task, pipeline.selections[task.stage.name], request))
-    reported = reported_metrics(tasks)
-    gates = parse_gates(request, reported)  # again, since the default metrics may have changed
-    breakdowns = [break_down(loaded.filtered, texts) for texts in request.breakdowns]
-    evaluated = {}
-    rows = RowCounts(
-        len(loaded.whole),
-        loaded.dropped,
-        added_by_joins=loaded.added_by_joins,
-        unmatched=loaded.unmatched,
+    with opened(source, request) as log:
+        is_small = isinstance(log, Reading)
+        run = (
+            _in_memory(log, request, per_group, diagnosis)
+            if isinstance(log, Reading)
+            else _in_parts(log, request, diagnosis)
+        )
+        contents = _contents(request, run)
+        evaluated = run.evaluated.items()
+        found = Diagnosis(
+            contents, {name: part.evidence for name, part in evaluated if part.evidence}
+        )
+        if not is_small:
+            found.charts()  # while the rows are still at hand
+    for subject, reason in undefined_values(contents.results, contents.comparisons):
+        warn_undefined(subject, reason)
+    groups: Callable[[], Any] | None = None
+    if per_group and is_small:
+        groups = partial(
+            table_of_groups,
+            {name: part.groups for name, part in evaluated if part.groups},
+            request.models,
+        )
+    elif per_group:
+        from rankgauge.large_groups import ReadAgain
+
+        used = {name: part.rows.used for name, part in evaluated}
+        groups = ReadAgain(source, replace(request, tasks=run.tasks), used)
+    return Report(
+        contents,
+        groups,
+        {name: part.propensities for name, part in evaluated if part.propensities},
+        found,
+        [*log.files, *([] if config is None else [Path(config).absolute()])],
     )
+
+
+@dataclass
+class _Run:
+    counts: Counts
+    tasks: list[Task]
+    """With the metrics that suit the log."""
+    evaluated: dict[str | None, Evaluated]
+    slices: list[Slice]
+    settle: Callable[[], None] = lambda: None
+
+
+def _in_memory(reading: Reading, request: Request, per_group: bool, diagnosis: bool) -> _Run:
+    pipeline = Pipeline(reading.load, request.settings, reading.stages)
+    tasks, evaluated = [], {}
+    for task in request.tasks:
+        with naming(task):
+            tasks.append(suited(task, pipeline.selections[task.stage.name], request))
+    parse_gates(request, reported_metrics(tasks))  # the default metrics may have changed
+    breakdowns = [break_down(pipeline.loaded.filtered, texts) for texts in request.breakdowns]
     for task in tasks:
-        with _naming(task):
+        with naming(task):
             done = evaluate_objective(pipeline, request, task, breakdowns, per_group, diagnosis)
         evaluated[task.stage.name] = done
-        rows.include(task.stage.name, done.rows)
+    slices = [slice_ for breakdown in breakdowns for slice_ in breakdown.slices.values()]
+    return _Run(pipeline.loaded.counts, tasks, evaluated, slices)
 
-    results = [result for objective in evaluated.values() for result in objective.results]
-    if shares := {task.stage.name: task.share for task in tasks if task.share is not None}:
-        slices = [slice_ for breakdown in breakdowns for slice_ in breakdown.slices.values()]
-        results += combine(results, shares, reported[COMBINED], [None, *slices], COMBINED)
+
+def _in_parts(log: "LargeLog", request: Request, diagnosis: bool) -> _Run:
+    from rankgauge.large_objectives import LargeObjectives
+
+    objectives = LargeObjectives(log, request, diagnosis)
+    tasks, evaluated = [], {}
+    for task in request.tasks:
+        with naming(task):
+            suited_task, evaluated[task.stage.name] = objectives.evaluate(task)
+        tasks.append(suited_task)
+    slices = [slice_ for view in objectives.views for slice_ in view.slices.values()]
+    return _Run(log.counts, tasks, evaluated, slices, objectives.settle)
+
+
+def _contents(request: Request, run: _Run) -> Contents:
+    settings, counts, reported = request.settings, run.counts, reported_metrics(run.tasks)
+    rows = RowCounts(
+        counts.read,
+        counts.dropped,
+        added_by_joins=counts.added_by_joins,
+        unmatched=counts.unmatched,
+    )
+    for name, objective in run.evaluated.items():
+        rows.include(name, objective.rows)
+    results = [result for objective in run.evaluated.values() for result in objective.results]
+    if shares := {task.stage.name: task.share for task in run.tasks if task.share is not None}:
+        results += combine(results, shares, reported[COMBINED], [None, *run.slices], COMBINED)
+    run.settle()
+    for result in results:
+        result.outcome.influence = None
     if settings.intervals:
         results = [with_interval(result, settings.confidence) for result in results]
-    comparisons = compare_models(results, settings.confidence)
-    for subject, reason in undefined_values(results, comparisons):
-        warn_undefined(subject, reason)
     contents = Contents(
         as_keywords(settings),
         rows,
         request.models,
         results,
-        comparisons,
+        compare_models(results, settings.confidence),
         settings.confidence if settings.intervals else None,
     )
-    contents.gates.extend(check_gates(gates, contents))
-    groups = {name: part.groups for name, part in evaluated.items() if part.groups}
-    evidence = {name: part.evidence for name, part in evaluated.items() if part.evidence}
-    return Report(
-        contents,
-        groups if per_group else None,
-        {name: part.propensities for name, part in evaluated.items() if part.propensities},
-        Diagnosis(contents, evidence),
-        [*loaded.files, *([] if config is None else [Path(config).absolute()])],
-    )
-
-
-@contextmanager
-def _naming(task: Task) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        name = task.stage.name
-        raise (error if name is None else InputError(f"Objective {name}: {error}")) from None
+    contents.gates.extend(check_gates(parse_gates(request, reported), contents))
+    return contents

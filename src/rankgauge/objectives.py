@@ -1,7 +1,8 @@
 """Evaluate one objective: overall, in each slice, and with the figures that stand beside it."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -13,6 +14,7 @@ from rankgauge.columns.numbers import to_numbers
 from rankgauge.columns.rows import Rows
 from rankgauge.columns.series import to_series
 from rankgauge.diagnosis.evidence import Evidence
+from rankgauge.diagnosis.inspected import InMemory
 from rankgauge.engines.memory import compute
 from rankgauge.engines.slices import over_slices
 from rankgauge.engines.units import first_split_group
@@ -24,7 +26,7 @@ from rankgauge.logs.pipeline import SESSION, Pipeline, Selection
 from rankgauge.logs.plan import Stage
 from rankgauge.metrics.definition import Metric
 from rankgauge.metrics.pair import GAUC
-from rankgauge.metrics.sums import Outcome
+from rankgauge.metrics.sums import Outcome, no_rows
 from rankgauge.propensity import estimate_propensities, look_up
 from rankgauge.report.groups import KeptGroups
 from rankgauge.report.propensities import Propensities
@@ -32,9 +34,9 @@ from rankgauge.report.records import Result, RowCounts
 from rankgauge.request import OTHER_DEFAULTS, Request, Task, bind_metrics
 from rankgauge.settings import Estimate
 
-_BY_PAIRS = GAUC.bind({"weighting": "pairs"})
+BY_PAIRS = GAUC.bind({"weighting": "pairs"})
 _FEWEST_REAL_LABELS = 11  # fewer distinct labels may well be binary ones with codes for 'discard'
-_PROBED_LABELS = 100_000
+PROBED_LABELS = 100_000
 
 
 @dataclass
@@ -57,24 +59,14 @@ def evaluate_objective(
     settings, stage = request.settings, task.stage
     selection = pipeline.selections[stage.name]
     evaluated = Evaluated(RowCounts(len(pipeline.loaded.filtered), dict(selection.dropped)))
-    metrics, unit = task.metrics, " and ".join(stage.cluster) or "row"
+    metrics = task.metrics
     wanted = Wanted(True, settings.intervals, settings.intervals and task.share is not None)
     if isinstance(settings.propensity, Estimate) and any(m.needs.propensity for m in metrics):
         evaluated.propensities = estimate_propensities(pipeline, stage, settings)
 
     def checked(selection: Selection) -> Rows:
-        inputs = _inputs(pipeline, request, task, metrics, selection, evaluated.propensities)
+        inputs = inputs_of(pipeline, task, selection, evaluated.propensities)
         return check_rows(inputs, [metric.needs for metric in metrics], settings.missing)
-
-    def report(computed: Computed | None, slice_: Slice | None) -> None:
-        for at, metric in enumerate(metrics):
-            for model, name in enumerate(request.models):
-                outcome = (
-                    computed.outcomes[at, model]
-                    if computed
-                    else Outcome(math.nan, 0, "there are no rows")
-                )
-                evaluated.results.append(Result(metric, name, stage.name, slice_, outcome, unit))
 
     try:
         rows = checked(selection) if len(selection.table) else None
@@ -85,8 +77,8 @@ def evaluate_objective(
         evaluated.rows.dropped |= error.dropped
     if rows is None:
         if stage.name is None:
-            raise InputError("No rows are left to evaluate: none matches either label rule.")
-        report(None, None)
+            raise no_rows_error()
+        evaluated.results += results_of(request, task, None, None)
         return evaluated
     evaluated.rows.dropped |= rows.dropped
     evaluated.rows.scored_shares = {
@@ -97,7 +89,7 @@ def evaluate_objective(
         return values if rows.kept is None else values[rows.kept]
 
     if settings.intervals and any(metric.needs.groups for metric in metrics):
-        _check_groups_lie_in_clusters(rows, stage)
+        check_groups_lie_in_clusters(rows, stage)
     if wanted.influences:
         rows.clusters = read_only(narrowed(selection.narrowed(pipeline.shared_clusters(stage))))
     positions = None
@@ -110,13 +102,19 @@ def evaluate_objective(
     def computed_on(rows: Rows, positions: Array | None, wanted: Wanted = wanted) -> Computed:
         computed = compute(rows, metrics, wanted)
         if positions is not None:
-            _add_uncorrected(computed, rows, positions, metrics)
+            plain = replace(rows, group_weights=None, propensities=None)
+            others = (compute(r, [BY_PAIRS]) for r in (plain, replace(plain, keys=positions)))
+            add_uncorrected(computed, next(others), next(others), metrics)
         return computed
 
     overall = computed_on(rows, positions, replace(wanted, groups=per_group, arranged=diagnosis))
     if diagnosis and stage.label is not None:
         shown_at = selection.table.ids(settings.position) if settings.position else None
-        evaluated.evidence = Evidence(rows, overall.arranged, metrics, settings, shown_at)
+        evaluated.evidence = Evidence(
+            InMemory(rows, overall.arranged, settings.intervals, shown_at),
+            metrics,
+            settings.intervals,
+        )
     if stage.after is not None:
         everything = pipeline.select(replace(stage, after=None), pipeline.loaded.filtered)
         try:
@@ -126,8 +124,8 @@ def evaluate_objective(
         weighing = np.flatnonzero(pipeline.weighing(everything.table))
         ids = pipeline.inputs(replace(stage, scores=[]), everything, bool(stage.group)).ids
         groups = len(number_rows([column.subset(weighing) for column in ids])[1]) if ids else 0
-        _add_funnel(overall, on_all_rows, len(weighing), groups)
-    report(overall, None)
+        add_funnel(overall, on_all_rows, len(weighing), groups)
+    evaluated.results += results_of(request, task, overall, None)
     if overall.parts:
         names = [*stage.group, SESSION][: len(rows.id_columns)]
         evaluated.groups = KeptGroups.of(overall.parts, metrics, names, rows.ids_at)
@@ -136,19 +134,45 @@ def evaluate_objective(
         by_code = over_slices(rows, codes, len(breakdown.slices), computed_on, positions)
         for code, slice_ in breakdown.slices.items():
             if by_code[code] is not None:
-                report(by_code[code], slice_)
+                evaluated.results += results_of(request, task, by_code[code], slice_)
     return evaluated
 
 
-def _inputs(
-    pipeline: Pipeline,
-    request: Request,
-    task: Task,
-    metrics: list[Metric],
-    selection: Selection,
-    estimated: Propensities | None,
+def no_rows_error() -> InputError:
+    return InputError("No rows are left to evaluate: none matches either label rule.")
+
+
+@contextmanager
+def naming(task: Task) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        name = task.stage.name
+        raise (error if name is None else InputError(f"Objective {name}: {error}")) from None
+
+
+def results_of(
+    request: Request, task: Task, computed: Computed | None, slice_: Slice | None
+) -> list[Result]:
+    unit = " and ".join(task.stage.cluster) or "row"
+    return [
+        Result(
+            metric,
+            name,
+            task.stage.name,
+            slice_,
+            computed.outcomes[at, model] if computed else no_rows(),
+            unit,
+        )
+        for at, metric in enumerate(task.metrics)
+        for model, name in enumerate(request.models)
+    ]
+
+
+def inputs_of(
+    pipeline: Pipeline, task: Task, selection: Selection, estimated: Propensities | None
 ) -> Inputs:
-    settings, table = request.settings, selection.table
+    settings, table, metrics = pipeline.settings, selection.table, task.metrics
     inputs = pipeline.inputs(task.stage, selection, any(m.needs.groups for m in metrics))
     if settings.group_weight and any(m.options.get("weighting") == "custom" for m in metrics):
         inputs.group_weight = table.numbers(settings.group_weight)
@@ -161,7 +185,7 @@ def _inputs(
     return inputs
 
 
-def _check_groups_lie_in_clusters(rows: Rows, stage: Stage) -> None:
+def check_groups_lie_in_clusters(rows: Rows, stage: Stage) -> None:
     if set(stage.cluster) <= set(stage.group) or (row := first_split_group(rows)) is None:
         return
     ids = ", ".join(repr(to_series(ids).item()) for ids in rows.ids_at(np.array([row])))
@@ -175,15 +199,18 @@ def suited(task: Task, selection: Selection, request: Request) -> Task:
     """With default metrics in the form that a score matrix or a label like watch time allows."""
     if not task.metrics_are_default or selection.label is None or not len(selection.table):
         return task
-    instead = {}
-    if selection.table.ids(task.stage.scores[0]).width:
+    probe = np.arange(0, selection.label.rows, max(selection.label.rows // PROBED_LABELS, 1))
+    labels = to_numbers(selection.label.subset(probe)).values
+    return for_labels(task, request, selection.table.ids(task.stage.scores[0]).width > 0, labels)
+
+
+def for_labels(task: Task, request: Request, has_matrices: bool, some_labels: Array) -> Task:
+    instead, labels = {}, np.unique(some_labels)
+    if has_matrices:
         instead = OTHER_DEFAULTS["score matrix"]
-    else:
-        probe = np.arange(0, selection.label.rows, max(selection.label.rows // _PROBED_LABELS, 1))
-        labels = np.unique(to_numbers(selection.label.subset(probe)).values)
-        # Labels between 0 and 1 are more likely to be scores in the wrong place.
-        if len(labels) >= _FEWEST_REAL_LABELS and np.nanmax(labels) > 1:
-            instead = OTHER_DEFAULTS["real labels"]
+    # Labels between 0 and 1 are more likely to be scores in the wrong place.
+    elif len(labels) >= _FEWEST_REAL_LABELS and np.nanmax(labels) > 1:
+        instead = OTHER_DEFAULTS["real labels"]
     texts = [instead.get(metric.text, metric.text) for metric in task.metrics]
     return replace(task, metrics=bind_metrics(texts, request.settings))
 
@@ -192,20 +219,17 @@ def _put_beside(outcome: Outcome, **figures: float) -> None:
     outcome.beside = {**(outcome.beside or {}), **figures}
 
 
-def _add_uncorrected(
-    computed: Computed, rows: Rows, positions: Array, metrics: list[Metric]
+def add_uncorrected(
+    computed: Computed, raw: Computed, same_position: Computed, metrics: list[Metric]
 ) -> None:
-    plain = replace(rows, group_weights=None, propensities=None)
-    raw = compute(plain, [_BY_PAIRS]).outcomes
-    same_position = compute(replace(plain, keys=positions), [_BY_PAIRS]).outcomes
+    """From `BY_PAIRS` of the groups, and of the rows at each position."""
     for (at, model), outcome in computed.outcomes.items():
         if metrics[at].needs.propensity:
-            _put_beside(
-                outcome, raw=raw[0, model].value, same_position=same_position[0, model].value
-            )
+            values = (other.outcomes[0, model].value for other in (raw, same_position))
+            _put_beside(outcome, **dict(zip(("raw", "same_position"), values, strict=True)))
 
 
-def _add_funnel(computed: Computed, on_all_rows: Computed | None, rows: int, groups: int) -> None:
+def add_funnel(computed: Computed, on_all_rows: Computed | None, rows: int, groups: int) -> None:
     for key, outcome in computed.outcomes.items():
         used = outcome.groups_used
         _put_beside(

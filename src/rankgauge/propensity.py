@@ -2,19 +2,24 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 
 from rankgauge._types import Array, Missing
-from rankgauge.columns.checks import Inputs, check_rows
+from rankgauge.columns.checks import Inputs, NoRowsError, check_rows
 from rankgauge.columns.convert import Column
 from rankgauge.columns.needs import Needs
 from rankgauge.columns.numbers import bad_values, to_numbers
+from rankgauge.engines.parted.chunks import Chunk, by_hash, concatenate, numbered, portable, take
+from rankgauge.engines.parted.datasets import parts_for
 from rankgauge.errors import InputError
 from rankgauge.kernels.distinct import factorize
+from rankgauge.logs.large import LargeLog
+from rankgauge.logs.loading import Reading
 from rankgauge.logs.pipeline import Pipeline
-from rankgauge.logs.plan import Stage
+from rankgauge.logs.plan import Stage, check_plan
 from rankgauge.logs.table import Table
 from rankgauge.metrics.propensity import from_click_rates, from_repeated_pairs
 from rankgauge.report.propensities import Propensities
@@ -57,7 +62,9 @@ def position_propensity(
     settings = load_settings(None, keywords)
     check_estimate(settings.propensity)
     stage = Stage(None, settings.label, [], [], [], None)
-    return estimate_propensities(Pipeline(source, settings, [stage]), stage, settings)
+    check_plan(settings)
+    pipeline = Pipeline(Reading(source, settings, [stage]).load, settings, [stage])
+    return estimate_propensities(pipeline, stage, settings)
 
 
 def check_estimate(estimate: Estimate) -> None:
@@ -81,16 +88,44 @@ def check_estimate(estimate: Estimate) -> None:
 
 
 def estimate_propensities(pipeline: Pipeline, stage: Stage, settings: Settings) -> Propensities:
-    """With a condition of its own, the estimate may use traffic that is not being evaluated."""
+    cells = _cells_in(stage, pipeline)
+    return _fit(None if cells is None else [_telling(cells)], stage, settings.propensity)
+
+
+def estimate_in_parts(log: LargeLog, stage: Stage, settings: Settings) -> Propensities:
+    count = parts_for(log.batches.backend, log.rows)
+    dealt = log.deal(partial(_deal_cells, stage, count))[0]
+    return _fit(
+        dealt.parts().fold(lambda cells: [_telling(_added(cells))]), stage, settings.propensity
+    )
+
+
+def _deal_cells(stage: Stage, count: int, pipeline: Pipeline) -> tuple[dict[int, Chunk], None]:
+    try:
+        cells = _cells_in(stage, pipeline)
+    except NoRowsError:
+        return {}, None
+    return by_hash(cells, _pair_names(cells) or ["position"], count) if cells else {}, None
+
+
+def _pair_names(cells: Chunk) -> list[str]:
+    return [name for name in cells if name.startswith("id ")]
+
+
+def _cells_in(stage: Stage, pipeline: Pipeline) -> Chunk | None:
+    """The rows and clicks of each (query, item) pair at each position; None if there are none.
+
+    With a condition of its own, the estimate may use traffic that is not being evaluated.
+    """
+    settings = pipeline.settings
     estimate: Estimate = settings.propensity
     assert settings.position is not None
-    selection = pipeline.selections[stage.name]
+    selection = pipeline.selections.get(stage.name)
     if estimate.where:
         own_rows = replace(stage, where=listed(estimate.where), after=None)
         selection = pipeline.select(own_rows, pipeline.loaded.whole)
-    if not len(selection.table):
-        conditions = " AND ".join(listed(estimate.where) or stage.where) or "the label rules"
-        raise InputError(f"No rows are left to estimate propensities from, after {conditions}.")
+    if selection is None or not len(selection.table):
+        return None
     ids = [selection.table.ids(name) for name in (*listed(estimate.query), *listed(estimate.item))]
     inputs = Inputs(selection.label, [selection.table.numbers(settings.position)], ids)
     if settings.weight is not None:
@@ -99,16 +134,51 @@ def estimate_propensities(pipeline: Pipeline, stage: Stage, settings: Settings) 
     rows = check_rows(inputs, needs, "drop" if settings.missing == "drop" else "error")
     assert rows.models[0].values is not None
     positions, places = _distinct_positions(rows.models[0].values)
-    options = (estimate.top_examination, estimate.min_clicks)
-    if rows.keys is None:
-        fit = from_click_rates(np.bincount(places), np.bincount(places, rows.positive), *options)
-    else:
-        pairs = factorize(rows.keys)[0]
-        cells, first_rows = factorize(pairs * np.uint64(len(positions)) + places.astype(np.uint64))
-        counts = (np.bincount(cells), np.bincount(cells, rows.positive))
-        fit = from_repeated_pairs(
-            pairs[first_rows], places[first_rows], *counts, len(positions), *options
-        )
+    pairs = 0 if rows.keys is None else factorize(rows.keys)[0] * np.uint64(len(positions))
+    cells, firsts = factorize(pairs + places.astype(np.uint64))
+    at = firsts if rows.kept is None else rows.kept[firsts]
+    return {f"id {n}": portable(column.subset(at)) for n, column in enumerate(ids)} | {
+        "position": rows.models[0].values[firsts].astype(float),
+        "rows": np.bincount(cells),
+        "clicks": np.bincount(cells, rows.positive),
+    }
+
+
+def _added(cells: Chunk) -> Chunk:
+    codes, firsts = numbered(cells, [*_pair_names(cells), "position"])
+    return take(cells, firsts) | {
+        name: np.bincount(codes, cells[name]) for name in ("rows", "clicks")
+    }
+
+
+def _telling(cells: Chunk) -> tuple[Array, Chunk]:
+    """All positions; and the cells of the pairs that were seen at several, with their codes."""
+    counts = {name: cells[name] for name in ("position", "rows", "clicks")}
+    if names := _pair_names(cells):
+        pairs = numbered(cells, names)[0].astype(np.int64)
+        counts = take(counts | {"pair": pairs}, np.bincount(pairs)[pairs] > 1)
+    return np.unique(cells["position"]), counts
+
+
+def _fit(parts: list[tuple[Array, Chunk]] | None, stage: Stage, estimate: Estimate) -> Propensities:
+    """No pair is in two of the parts."""
+    if not parts:
+        conditions = " AND ".join(listed(estimate.where) or stage.where) or "the label rules"
+        raise InputError(f"No rows are left to estimate propensities from, after {conditions}.")
+    positions = _distinct_positions(np.concatenate([own for own, _ in parts]))[0]
+    cells = concatenate([own for _, own in parts])
+    places, options = (
+        np.asarray(np.searchsorted(positions, cells["position"])),
+        (estimate.top_examination, estimate.min_clicks),
+    )
+    if "pair" not in cells:
+        rows, clicks = (np.bincount(places, cells[name]) for name in ("rows", "clicks"))
+        return Propensities(positions, from_click_rates(rows, clicks, *options))
+    apart = np.concatenate([own["pair"] + (at << 32) for at, (_, own) in enumerate(parts)])
+    pairs = np.unique(apart, return_inverse=True)[1]
+    fit = from_repeated_pairs(
+        pairs, places, cells["rows"], cells["clicks"], len(positions), *options
+    )
     return Propensities(positions, fit)
 
 

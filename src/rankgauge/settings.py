@@ -92,6 +92,9 @@ class Settings(_Section):
     confidence: float = 0.95
     cluster: Names = []
     gate: Names = []
+    engine: Literal["local", "spark"] = "local"
+    memory_limit: str | int | None = None
+    temp_dir: str | None = None
 
     def breakdowns(self) -> list[list[str]]:
         return [listed(entry) for entry in ([self.by] if isinstance(self.by, str) else self.by)]
@@ -109,6 +112,12 @@ def load_settings(config: str | os.PathLike[str] | None, keywords: Mapping[str, 
         if one in given:
             stored.pop(other, None)
     return _check(stored | given)
+
+
+def without_tables(settings: Settings) -> Settings:
+    """For an executor, to which a joined table cannot be sent."""
+    joins = [msgspec.structs.replace(join, source=None) for join in settings.join]
+    return msgspec.structs.replace(settings, join=joins)
 
 
 def paths_of(join: Join) -> list[str]:
@@ -211,6 +220,8 @@ def _plain(key: str, value: Any) -> Any:
         return value
     if isinstance(value, set | frozenset):
         raise InputError(f"{key} takes a name or a list of them, not a set, which has no order.")
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
     if isinstance(value, timedelta):
         return f"{value.total_seconds()}s"
     if isinstance(value, Mapping):
@@ -221,7 +232,7 @@ def _plain(key: str, value: Any) -> Any:
 
 
 def as_keywords(settings: Settings) -> dict[str, Any]:
-    """For a report. A data frame is recorded only by its type."""
+    """For a report. A data frame is recorded only by its type, and where it ran not at all."""
 
     def describe(source: Any) -> Any:
         if isinstance(source, list | tuple):
@@ -237,5 +248,8 @@ def as_keywords(settings: Settings) -> dict[str, Any]:
         return msgspec.structs.replace(join, source=describe(join.source), fill=fill)
 
     joins = list(map(for_json, settings.join))
-    plain = msgspec.to_builtins(msgspec.structs.replace(settings, join=joins), str_keys=True)
+    anywhere = {"engine": "local", "memory_limit": None, "temp_dir": None}
+    plain = msgspec.to_builtins(
+        msgspec.structs.replace(settings, join=joins, **anywhere), str_keys=True
+    )
     return dict(plain)

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import signal
 import sys
 from typing import Annotated
 
@@ -55,7 +56,16 @@ def run(arguments: list[str]) -> None:
         sys.exit(BAD_INPUT)
 
 
+def _stop(number: int, _: object) -> None:
+    """Unwinding closes spill files and removes unfinished output."""
+    say(f"Stopped by {'Ctrl-C' if number == signal.SIGINT else signal.Signals(number).name}.")
+    sys.exit(128 + number)
+
+
 def main() -> None:
+    for number in (signal.SIGINT, signal.SIGTERM):
+        if signal.getsignal(number) is not signal.SIG_IGN:
+            signal.signal(number, _stop)
     if hasattr(sys.stdout, "reconfigure"):  # a terminal may lack the letters of a column's name
         sys.stdout.reconfigure(errors="backslashreplace")
     # Searching the libraries' objects for garbage, also at exit, takes a fifth of a small run.

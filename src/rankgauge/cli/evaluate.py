@@ -93,6 +93,13 @@ def evaluate_files(
         flags.Texts,
         Option(metavar="RULE", help="Exit 1 unless it holds, as 'gauc.diff_low > 0'. Repeat it."),
     ] = None,
+    engine: Annotated[
+        flags.Texts, Option(metavar="local|spark", help="With spark, a SOURCE may be a table.")
+    ] = None,
+    memory_limit: Annotated[
+        flags.Texts, Option(metavar="SIZE", help="As 2GB. A larger log is spilled to disk.")
+    ] = None,
+    temp_dir: Annotated[flags.Texts, Option(metavar="FOLDER", help="For spill files.")] = None,
     diagnosis: Annotated[bool, Option(help="Say what stands out in the data.")] = True,
     output_format: Annotated[flags.ReportFormat, flags.FORMAT] = flags.ReportFormat.TABLE,
     html: Annotated[Path | None, flags.HTML] = None,
@@ -139,26 +146,43 @@ def evaluate_files(
         "confidence": flags.only("--confidence", confidence),
         "cluster": cluster,
         "gate": gate,
+        "engine": flags.only("--engine", engine),
+        "memory_limit": flags.only("--memory-limit", memory_limit),
+        "temp_dir": flags.only("--temp-dir", temp_dir),
     }
-    files = find_files(sources)
     config_file = flags.only("--config", config)
+    settings = load_settings(config_file, keywords)
+    on_spark = settings.engine == "spark"
+    files = list(map(Path, sources)) if on_spark else find_files(sources)
+    if per_group and on_spark and (per_group.suffix != ".parquet" or per_group.exists()):
+        raise InputError("With Spark, --per-group names a new folder that ends in .parquet.")
     if per_group or html:
-        settings = load_settings(config_file, keywords)
         metrics_asked = [m for task in check_request(settings).tasks for m in task.metrics]
         if per_group and not any(metric.definition.scope == "groups" for metric in metrics_asked):
             raise InputError("--per-group needs a group and a metric such as gauc.")
-        joined = find_files([path for join in settings.join for path in paths_of(join)])
+        tables = [path for join in settings.join for path in paths_of(join)]
+        joined = list(map(Path, tables)) if on_spark else find_files(tables)
         for output, suffixes in [(per_group, TABLE_SUFFIXES), (html, PAGE_SUFFIXES)]:
             if output:
                 check_destination(output, suffixes, [*files, *joined, *map(Path, config or ())])
     diagnosis &= bool(html) or output_format is not flags.ReportFormat.CSV
     with relayed():
         report = evaluate(
-            files, config=config_file, per_group=bool(per_group), diagnosis=diagnosis, **keywords
+            sources if on_spark else files,
+            config=config_file,
+            per_group=bool(per_group),
+            diagnosis=diagnosis,
+            **keywords,
         )
-        _print(report, output_format)
-        if per_group:
-            write_table(report.per_group(), per_group)
+        if per_group and on_spark:
+            from rankgauge.engines.parted.spark import explained
+
+            with explained(f"Cannot write {per_group}"):
+                report.per_group().write.parquet(str(per_group))
+        groups = report.per_group() if per_group and not on_spark else None
+        _print(report, output_format)  # only once no pass is left that could fail
+        if per_group and groups is not None:
+            write_table(groups, per_group)
         if html:
             report.to_html(html)
     if not report.passed:

@@ -43,6 +43,8 @@ class Column:
     """Each row's position in the caller's input, if that is not its own."""
     rows_per_list: int = 0
     """If not 0, this many rows are one row of the caller's matrix."""
+    first_row: int | None = 0
+    """Where the rows at hand start in the log; None if they are no longer in its order."""
 
     @property
     def rows(self) -> int:

@@ -132,4 +132,7 @@ def located(marked: Array, column: Column) -> str:
     rows = np.flatnonzero(marked) if column.origin is None else column.origin[marked]
     if column.rows_per_list:
         rows = np.unique(rows // column.rows_per_list)
-    return f"in {counted(len(rows), 'row')}, first at row {rows[0]} (counting from 0)"
+    if column.first_row is None:
+        return f"in {counted(len(rows), 'row')}"
+    first = column.first_row + int(rows[0])
+    return f"in {counted(len(rows), 'row')}, first at row {first} (counting from 0)"

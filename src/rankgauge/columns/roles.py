@@ -86,12 +86,35 @@ def check_score_values(column: Numbers, needs: Sequence[Needs]) -> None:
             _require(column, f"finite for {need.metric}", "Correct these rows.", np.isfinite)
 
 
-def below_all_scores(scores: Array, unranked: Array) -> tuple[Array, float]:
-    """A copy in which the `unranked` rows tie below every other row, and their score there."""
-    floor = -np.inf if scores.dtype.kind == "f" else np.iinfo(scores.dtype).min
-    if ((scores == floor) & ~unranked).any():
-        scores, floor = np.unique(scores, return_inverse=True)[1], -1
-    return np.where(unranked, scores.dtype.type(floor), scores), floor
+def least_of(scores: Array) -> float:
+    return -np.inf if scores.dtype.kind == "f" else np.iinfo(scores.dtype).min
+
+
+def below_all_scores(
+    scores: Array, unranked: Array, crowded: bool | None = None
+) -> tuple[Array, float]:
+    """A copy in which the `unranked` rows tie below every other row, and their score there.
+
+    `crowded` says whether a row of the log has the least score of its type. By default these rows
+    are the log.
+    """
+    if crowded is None:
+        crowded = bool(((scores == least_of(scores)) & ~unranked).any())
+        if crowded and scores.dtype.kind != "f":
+            scores, crowded = np.unique(scores, return_inverse=True)[1], False
+    scores = _rising_integers(scores) if crowded else scores
+    return np.where(unranked, scores.dtype.type(least_of(scores)), scores), least_of(scores)
+
+
+def _rising_integers(scores: Array) -> Array:
+    """In the scores' order, with room below. Two extreme 64-bit integers then tie."""
+    least = np.iinfo(np.int64).min
+    if scores.dtype.kind == "f":
+        bits = (scores + np.float64(0)).view(np.int64)  # -0.0 + 0 is 0.0
+        return np.where(bits < 0, bits ^ ~least, bits)
+    if scores.dtype == np.uint64:
+        return np.asarray(np.minimum(scores, 2**64 - 2) - np.uint64(2**63 - 1)).view(np.int64)
+    return np.maximum(scores.astype(np.int64), least + 1)
 
 
 def to_weights(column: Numbers) -> Array:

@@ -1,179 +1,135 @@
-"""One objective's rows, kept so that a diagnosis can ask further questions of them."""
+"""The figures that the diagnosis rests on. Each is computed when it is first asked for."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import Any
 
-import numpy as np
+import polars as pl
 
-from rankgauge._types import Array
-from rankgauge.columns.convert import Column
-from rankgauge.columns.rows import Rows, Scores
-from rankgauge.diagnosis.scores import Profile, auc_of_group_means, dispersion_of, profile_of
-from rankgauge.engines.arranged import Arranged, arrange
-from rankgauge.engines.group_sums import WHOLE_LIST
-from rankgauge.engines.grouped import over_groups
-from rankgauge.engines.wanted import ONLY_VALUES, Computed, Wanted
-from rankgauge.kernels.jit import read_only
+from rankgauge.diagnosis import groups, scores
+from rankgauge.diagnosis.inspected import Inspected
+from rankgauge.engines.parted.datasets import Dealt
 from rankgauge.metrics import probes
 from rankgauge.metrics.definition import Metric
 from rankgauge.metrics.graded import GXAUC
-from rankgauge.metrics.means import used_shares
+from rankgauge.metrics.means import GroupMean
 from rankgauge.metrics.pair import GAUC, UAUC
-from rankgauge.metrics.pointwise import probabilities
 from rankgauge.metrics.sums import Outcome
-from rankgauge.settings import Settings
-from rankgauge.threads import in_threads
 
 WEIGHTINGS = ("impressions", "clicks", "uniform", "pairs")
+_LEAD, _TIED, _FIRST_WEIGHTING = range(3)
 
 
 @dataclass(frozen=True)
-class UsedGroups:
-    """Those that count in the lead metric."""
-
-    rows: Array
-    shares: Array
-    values: list[Array]
-    """By model."""
-
-
-@dataclass(frozen=True)
-class Positions:
-    column: Column
-    rows: Rows
-    """Only their labels and weights."""
+class _Look:
+    tables: Dealt
+    means: dict[tuple[int, int], GroupMean]
+    steps: Any
 
 
 class Evidence:
-    """It shares no memory with the caller's log, which may change in the meantime.
-
-    The grouped metrics have made such a copy anyway, so keeping it takes no work.
-    """
-
-    def __init__(
-        self,
-        rows: Rows,
-        arranged: Sequence[Arranged],
-        metrics: Sequence[Metric],
-        settings: Settings,
-        shown_at: Column | None,
-    ) -> None:
-        self.binary, self.grouped = rows.labels is None, rows.keys is not None
-        self.row_count, self.metrics, self.positions = len(rows), metrics, None
+    def __init__(self, rows: Inspected, metrics: Sequence[Metric], intervals: bool) -> None:
+        self._rows, self.metrics, self._intervals = rows, metrics, intervals
+        self.binary, self.grouped, self.row_count = rows.binary, rows.grouped, rows.row_count
+        self._models = range(len(rows.as_given))
         asked = [metric for metric in metrics if metric.definition in (GAUC, UAUC, GXAUC)]
         self.lead = asked[0] if asked else (GAUC if self.binary else GXAUC).bind({})
         """The grouped pair metric that was asked for first, or the usual one."""
-        self._as_given = [model.as_given for model in rows.models]
-        self._scale = _scale(metrics)
-        self._intervals = settings.intervals
-        self._has_matrices = rows.models[0].order.ndim > 1
-        self._arranged, self._rows = arranged, None
-        if not arranged and not self._has_matrices and (self.binary or self.grouped):
-            models = [Scores(model.order) for model in rows.models]
-            self._rows = _copy(replace(rows, models=models, group_weights=None, propensities=None))
-        if shown_at is not None and self.binary and not self._has_matrices:
-            labels = Rows(rows.positive, None, [], weights=rows.weights, ages=rows.ages)
-            kept = np.arange(len(rows)) if rows.kept is None else rows.kept
-            self.positions = Positions(replace(shown_at.subset(kept), origin=None), _copy(labels))
+        names = WEIGHTINGS if self.grouped and len(self._models) > 1 else ()
+        self._weightings = [name for name in names if self.binary or name != "clicks"]
 
     @cached_property
-    def _parts(self) -> Sequence[Arranged]:
-        if (rows := self._rows) is None:
-            return [] if self._has_matrices else self._arranged
-        if not self.grouped:
-            rows = replace(rows, list_length=len(rows), clusters=None)
-        clusters = rows.clusters if self._intervals and rows.clusters is not rows.keys else None
-        parts = in_threads(lambda make: make(), arrange(rows, clusters=clusters))
-        self._arranged, self._rows = parts, None
-        return parts
-
-    def _compute(self, metrics: Sequence[Metric], wanted: Wanted = ONLY_VALUES) -> Computed:
-        parts = [partial(part.afresh, WHOLE_LIST) for part in self._parts]
-        return over_groups(parts, dict(enumerate(metrics)), wanted)
-
-    def _by_metric(self, computed: Computed, count: int) -> list[list[Outcome]]:
-        models = range(len(self._as_given))
-        return [[computed.outcomes[at, model] for model in models] for at in range(count)]
+    def _scales(self) -> list[scores.Scale | None]:
+        """By model, as the first probability metric reads scores; None where they are none."""
+        options = next((m.options for m in self.metrics if "logits" in m.options), {})
+        scale = options.get("logits", False), options.get("negative_sampling_rate")
+        return [
+            scale if as_given and scores.are_probabilities(ends, scale) else None
+            for as_given, ends in zip(self._rows.as_given, self._rows.extent.ends, strict=True)
+        ]
 
     @cached_property
-    def _first_look(self) -> tuple[UsedGroups | None, list[float], dict[str, list[float]]]:
-        """These share the work of comparing pairs."""
-        if not self._parts:
-            return None, [], {}
-        names = WEIGHTINGS if self.grouped and len(self._as_given) > 1 else ()
-        others = {n: probes.with_weighting(self.lead, n) for n in names if self._allows(n)}
-        metrics = [self.lead, probes.tied_share(self.lead, self.binary), *others.values()]
-        computed = self._compute(metrics, Wanted(groups=True))
-        lead, tied, *by_weighting = (
-            [outcome.value for outcome in by_model]
-            for by_model in self._by_metric(computed, len(metrics))
-        )
-        groups = None
-        if self.grouped and not math.isnan(lead[0]):
-            by_model = [[p.values[0, m] for p in computed.parts] for m in range(len(lead))]
-            used, shares = used_shares(by_model[0])
-            rows = np.concatenate([part.rows for part in computed.parts])[used]
-            values = [np.concatenate([p.values for p in parts])[used] for parts in by_model]
-            groups = UsedGroups(rows, shares, values)
-        return groups, tied, dict(zip(others, by_weighting, strict=True))
+    def _look(self) -> _Look | None:
+        """The one pass over the rows."""
+        rows = self._rows
+        if rows.has_matrices or not (self.binary or self.grouped):
+            return None
+        metrics = [self.lead, probes.tied_share(self.lead, self.binary)]
+        metrics += [probes.with_weighting(self.lead, name) for name in self._weightings]
+        scales = self._scales if self.binary else None
+        questions = groups.Questions(metrics, self.grouped, scales, rows.extent.top)
+        of_rows = partial(scores.tally_steps, rows.extent) if self.binary else _nothing
+        return _Look(*rows.look(questions, of_rows))
 
-    def _allows(self, weighting: str) -> bool:
-        return self.binary or weighting != "clicks"
+    def _values(self, at: int) -> list[float]:
+        look = self._look
+        return [look.means[at, model].outcome().value for model in self._models] if look else []
 
-    @property
-    def used_groups(self) -> UsedGroups | None:
-        return self._first_look[0]
+    @cached_property
+    def census(self) -> groups.Census | None:
+        """None unless the lead metric is defined over groups."""
+        if not (self.grouped and (look := self._look)) or math.isnan(self._values(_LEAD)[0]):
+            return None
+        used = look.tables.only([groups.USED]).pieces()
+        return groups.Census.of(used, len(self._models), look.means[_LEAD, 0].exponent)
 
     @property
     def tied_shares(self) -> list[float]:
         """By model, within groups if there are any."""
-        return self._first_look[1]
+        return self._values(_TIED)
 
     @property
     def by_weighting(self) -> dict[str, list[float]]:
         """The lead metric of each model, if there are several."""
-        return self._first_look[2]
+        names = enumerate(self._weightings if self._look else (), _FIRST_WEIGHTING)
+        return {name: self._values(at) for at, name in names}
 
-    def by_size(self, ranges: Sequence[tuple[int, int]]) -> list[list[Outcome]]:
-        """The lead metric of each model, over the groups with from so many to so many rows."""
-        metrics = [probes.of_sizes(self.lead, *sizes) for sizes in ranges]
-        return self._by_metric(
-            self._compute(metrics, Wanted(intervals=self._intervals)), len(ranges)
-        )
+    def by_size(self, largest: Sequence[int]) -> list[list[Outcome]]:
+        """The lead metric of each model, in the strata of group size that end at these sizes."""
+        assert self._look is not None
+        used, exponent = self._look.tables.only([groups.USED]), self._look.means[_LEAD, 0].exponent
+        return groups.by_size(used.pieces(), len(self._models), exponent, largest, self._intervals)
 
     def auc_of_group_means(self, model: int) -> float:
-        if not (self.binary and self.grouped and self._as_given[model] and self._parts):
+        if not (self.binary and self.grouped and self._rows.as_given[model] and self._look):
             return math.nan
-        return auc_of_group_means(self._parts, model)
+        return groups.auc_of_means(self._look.tables.only([groups.CLASSES]), model)
 
     @cached_property
-    def profiles(self) -> list[Profile]:
+    def profiles(self) -> list[scores.Profile]:
         """By model; none unless the labels are binary."""
-        if not self.binary or not self._parts:
+        if not (self.binary and self._look):
             return []
-        return [
-            profile_of(self._parts, model, self._to_probabilities if as_given else None)
-            for model, as_given in enumerate(self._as_given)
-        ]
+        return list(
+            map(scores.profile_of, self._look.steps[1:], self._rows.extent.ends, self._scales)
+        )
 
     def dispersion(self, model: int) -> float:
-        """For a model whose scores are probabilities."""
-        return dispersion_of(self._parts, model, self.profiles[model], self._scale)
+        """The variance of the positives' weight over its mean: 1 for rare, plain, unrelated rows.
 
-    def _to_probabilities(self, scores: Array, lowest: float, highest: float) -> Array | None:
-        logits, negative_sampling_rate = self._scale
-        if not logits and not 0 <= lowest <= highest <= 1:
+        Uneven weights raise it, and so do units whose rows miss their predictions together.
+        """
+        look, profile = self._look, self.profiles[model]
+        assert look is not None
+        assert profile.predicted is not None
+        positives = profile.positives.sum()
+        of_rows = float(look.steps[0] / (positives + profile.negatives.sum()))
+        if not self.grouped:
+            return of_rows
+        classes, correction = (
+            look.tables.only([groups.CLASSES]),
+            positives / (profile.predicted.sum() or 1),
+        )
+        return max(of_rows, groups.squared_misses(classes, model, correction) / float(positives))
+
+    def by_position(self) -> pl.DataFrame | None:
+        if (rows := self._rows.positions) is None:
             return None
-        return probabilities(scores, logits, negative_sampling_rate)
+        found: scores.ByPosition = rows.fold(partial(scores.ByPosition.of, self._rows.extent.top))
+        return found.table
 
 
-def _scale(metrics: Sequence[Metric]) -> tuple[bool, float | None]:
-    """How the first probability metric reads the scores."""
-    options = next((metric.options for metric in metrics if "logits" in metric.options), {})
-    return options.get("logits", False), options.get("negative_sampling_rate")
-
-
-def _copy(rows: Rows) -> Rows:
-    return replace(rows, id_columns=(), kept=None).with_arrays(lambda a: read_only(a.copy()))
+def _nothing(_: Any) -> None:
+    return None

@@ -119,11 +119,11 @@ def _unused_rows(case: _Case) -> Iterator[str]:
 
 
 def _concentration(case: _Case) -> Iterator[str]:
-    if not case.lead or (groups := case.evidence.used_groups) is None:
+    if not case.lead or (census := case.evidence.census) is None:
         return
-    count = len(groups.shares)
+    count = int(census.counts.sum())
     few = math.ceil(_HEAVIEST_GROUPS * count)
-    held = float(np.partition(groups.shares, count - few)[count - few :].sum())
+    held = census.share_of_heaviest(few)
     if held >= max(_THEIR_WEIGHT, _TIMES_THEIR_NUMBER * few / count):
         yield (
             f"The heaviest {few:,} of {count:,} groups {'holds' if few == 1 else 'hold'} "
@@ -150,14 +150,13 @@ def _weighting(case: _Case) -> Iterator[str]:
 def _group_size(case: _Case) -> Iterator[str]:
     """Any two halves differ by chance, so each half's preference must be beyond noise."""
     testable = case.lead and len(case.models) > 1 and case.confidence is not None
-    groups = case.evidence.used_groups if testable else None
-    if groups is None or groups.rows.min() == (largest := int(groups.rows.max())):
+    census = case.evidence.census if testable else None
+    if census is None or len(census.sizes) == 1:
         return
     # The cut that leaves each side as near to half of the used rows as it can.
-    sizes, counts = np.unique(groups.rows, return_counts=True)
-    below = np.cumsum(sizes * counts)[:-1] / groups.rows.sum()
-    cut = int(sizes[np.abs(below - 0.5).argmin()])
-    light, heavy = case.evidence.by_size([(0, cut), (cut + 1, largest)])
+    rows = np.cumsum(census.sizes * census.counts)
+    cut = int(census.sizes[np.abs(rows[:-1] / rows[-1] - 0.5).argmin()])
+    light, heavy = case.evidence.by_size([cut, int(census.sizes[-1])])
     for model in range(1, len(case.models)):
         diffs = _diff(light, model), _diff(heavy, model)
         if _opposed(*diffs) and all(_is_clear(side, model, case) for side in (light, heavy)):

@@ -6,16 +6,15 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from rankgauge.columns.series import column_to_series
+from rankgauge.columns.convert import Column
 from rankgauge.diagnosis.evidence import Evidence
-from rankgauge.engines.pooled import row_weights
+from rankgauge.diagnosis.groups import AUC_STEPS
 from rankgauge.logs.text import infer_type
 from rankgauge.metrics.inference import Interval, interval_of
 from rankgauge.report.charts import Chart, Series
 from rankgauge.report.numbers import level
 from rankgauge.report.records import Contents
 
-_AUC_STEPS = 20
 _SIZE_BINS = 8
 _ROC_POINTS = 200
 _CALIBRATION_BINS = 20
@@ -31,17 +30,15 @@ def plot(contents: Contents, objective: str | None, evidence: Evidence) -> list[
 
 
 def _distribution(contents: Contents, evidence: Evidence) -> Iterator[Chart]:
-    if (groups := evidence.used_groups) is None:
+    if (census := evidence.census) is None:
         return
-    name, centres = "AUC" if evidence.binary else "XAUC", np.linspace(0, 1, _AUC_STEPS + 1).tolist()
-    series = []
-    for model, values in zip(contents.models, groups.values, strict=True):
-        steps = (values * _AUC_STEPS + (0.5 + 1e-9)).astype(np.intp)
-        counts = np.bincount(steps, minlength=len(centres))
-        series.append(Series(model, centres, (counts / len(values)).tolist()))
+    name, centres = "AUC" if evidence.binary else "XAUC", np.linspace(0, 1, AUC_STEPS + 1).tolist()
+    count = int(census.counts.sum())
+    by_model = zip(contents.models, census.by_value, strict=True)
+    series = [Series(model, centres, (counts / count).tolist()) for model, counts in by_model]
     yield Chart(
         f"Distribution of per-group {name}",
-        f"Over the {len(groups.rows):,} groups that count. Small groups pile up at 0, 0.5 and 1.",
+        f"Over the {count:,} groups that count. Small groups pile up at 0, 0.5 and 1.",
         f"a group's {name}",
         "share of groups",
         "bars",
@@ -51,16 +48,16 @@ def _distribution(contents: Contents, evidence: Evidence) -> Iterator[Chart]:
 
 
 def _by_size(contents: Contents, evidence: Evidence) -> Iterator[Chart]:
-    if (groups := evidence.used_groups) is None:
+    if (census := evidence.census) is None:
         return
     # Bins of equally many groups would hide the heavy tail, so they widen geometrically.
-    sizes = np.unique(groups.rows)
+    sizes = census.sizes
     edges = np.geomspace(sizes[0], sizes[-1] + 1, _SIZE_BINS + 1)[1:-1]
     bins = [part for part in np.split(sizes, sizes.searchsorted(edges)) if len(part)]
     ranges = [(int(part[0]), int(part[-1])) for part in bins]
     labels = [f"{low:,}" if low == high else f"{low:,}\N{EN DASH}{high:,}" for low, high in ranges]
     confidence, series = contents.confidence, []
-    by_model = zip(*evidence.by_size(ranges), strict=True)
+    by_model = zip(*evidence.by_size([high for _, high in ranges]), strict=True)
     for model, outcomes in zip(contents.models, by_model, strict=True):
         ends = [
             interval_of(o.value, o.spread, confidence, (0, 1))
@@ -112,17 +109,11 @@ def _calibration(contents: Contents, evidence: Evidence) -> Iterator[Chart]:
 
 
 def _by_position(_: Contents, evidence: Evidence) -> Iterator[Chart]:
-    if (known := evidence.positions) is None:
+    if (table := evidence.by_position()) is None:
         return
-    positions = column_to_series(known.column)
-    if positions.dtype == pl.String:
-        positions = infer_type(known.column)
-    weights = row_weights(known.rows)
-    rows = pl.DataFrame({"at": positions, "click": known.rows.positive}).with_columns(
-        weight=1.0 if weights is None else pl.Series(weights)
-    )
-    weight = pl.col("weight")
-    rates = rows.group_by("at").agg(rate=(weight * pl.col("click")).sum() / weight.sum())
+    if table["at"].dtype == pl.String:
+        table = table.with_columns(at=infer_type(Column("", table["at"])))
+    rates = table.group_by("at").agg(rate=pl.col("clicks").sum() / pl.col("weight").sum())
     rates = rates.fill_nan(None).drop_nulls().sort("at")
     if rates.is_empty():
         return

@@ -1,27 +1,27 @@
-"""How one model's scores relate to binary labels, over all parts."""
+"""How each model's scores relate to binary labels, over all rows."""
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any, TypeAlias
 
 import numpy as np
+import polars as pl
 
 from rankgauge._types import Array
-from rankgauge.columns.rows import Rows, Scores
+from rankgauge.diagnosis.inspected import SHOWN_AT, Extent
 from rankgauge.engines.arranged import Arranged
-from rankgauge.engines.memory import compute
-from rankgauge.kernels.distinct import factorize
+from rankgauge.engines.parted.chunks import Chunk, concatenate
+from rankgauge.engines.parted.layout import LABEL, weights_on_scale
 from rankgauge.kernels.jit import read_only
-from rankgauge.kernels.pairs import weigh_cells
-from rankgauge.kernels.profiles import add_to_steps, write_group_means
+from rankgauge.kernels.profiles import add_to_steps
 from rankgauge.kernels.sorting import rising_bits
 from rankgauge.metrics.means import times_power_of_two
-from rankgauge.metrics.pair import AUC
 from rankgauge.metrics.pointwise import probabilities
-from rankgauge.threads import in_threads
+
+Scale: TypeAlias = tuple[bool, float | None]
+"""How scores are read as probabilities: `logits` and `negative_sampling_rate`."""
 
 _STEP_BITS = 16
-_MOST_TALLIES = 4  # each is filled by one thread; a fixed number makes every run sum alike
 
 
 @dataclass(frozen=True)
@@ -44,100 +44,48 @@ class Profile:
         return weights, positives, predicted
 
 
-def profile_of(
-    parts: Sequence[Arranged],
-    model: int,
-    to_probabilities: Callable[[Array, float, float], Array | None] | None,
-) -> Profile:
-    """`to_probabilities` takes scores, and the lowest and highest of all."""
-    ends = np.array(in_threads(lambda p: (p.scores[model].min(), p.scores[model].max()), parts))
-    lowest, highest = ends.min(), ends.max()
-    low, high = rising_bits(read_only(np.array([lowest, highest])))
-    shift = np.uint32(max(int(high - low).bit_length() - _STEP_BITS, 0))
-    top = _top_exponent(parts)
+def tally_steps(extent: Extent, part: Arranged) -> tuple[Any, ...]:
+    """A summary: the squared weights, and each model's steps."""
+    groups, weights, tallies = part.groups, None, []
+    if extent.top is not None:
+        weights, exponents = groups.scaled_by_group
+        weights = times_power_of_two(weights, np.repeat(exponents - extent.top, groups.rows))
+    for scores, ends in zip(map(read_only, part.scores), extent.ends, strict=True):
+        low, high = rising_bits(read_only(np.array(ends)))
+        shift = np.uint32(max(int(high - low).bit_length() - _STEP_BITS, 0))
+        tallies.append(np.zeros((int((high - low) >> shift) + 1, 3)))
+        add_to_steps(scores, rising_bits(scores), weights, groups.bounds, low, shift, tallies[-1])
+    return len(part.scores[0]) if weights is None else np.square(weights).sum(), *tallies
 
-    def tally(first: int) -> Array:
-        totals = np.zeros((int((high - low) >> shift) + 1, 3))
-        for part in parts[first::_MOST_TALLIES]:
-            scores, bounds = read_only(part.scores[model]), part.groups.bounds
-            weights = _row_weights(part, top)
-            add_to_steps(scores, rising_bits(scores), weights, bounds, low, shift, totals)
-        return totals
 
+def are_probabilities(ends: Sequence[Any], scale: Scale) -> bool:
+    return bool(scale[0] or 0 <= ends[0] <= ends[1] <= 1)
+
+
+def profile_of(steps: Array, ends: Sequence[Any], scale: Scale | None) -> Profile:
     with np.errstate(all="ignore"):  # scores may be infinite
-        totals = np.sum(in_threads(tally, range(min(len(parts), _MOST_TALLIES))), axis=0)
-        negatives, positives, summed = totals[totals[:, 0] + totals[:, 1] > 0].T
+        negatives, positives, summed = steps[steps[:, 0] + steps[:, 1] > 0].T
         weights = negatives + positives
-        means = np.clip(summed / weights, lowest, highest)
-    chances = to_probabilities(means, lowest, highest) if to_probabilities else None
-    return Profile(negatives, positives, None if chances is None else chances * weights)
+        means = np.clip(summed / weights, *ends)
+    return Profile(negatives, positives, probabilities(means, *scale) * weights if scale else None)
 
 
-def dispersion_of(
-    parts: Sequence[Arranged],
-    model: int,
-    profile: Profile,
-    scale: tuple[bool, float | None],
-) -> float:
-    """The variance of the positives' weight over its mean: 1 for rare, plain, independent rows.
+@dataclass(frozen=True)
+class ByPosition:
+    """A summary: the columns at, clicks and weight."""
 
-    Uneven weights raise it, and so do units whose rows miss their predictions together.
-    """
-    assert profile.predicted is not None
-    top, positives = _top_exponent(parts), profile.positives.sum()
-    correction = positives / (profile.predicted.sum() or 1)
+    table: pl.DataFrame
 
-    def summarise(part: Arranged) -> tuple[float, Array]:
-        bounds, weights = part.groups.bounds, _row_weights(part, top)
-        chances = probabilities(part.scores[model], *scale)
-        of_cells = np.diff(bounds) if weights is None else weigh_cells(weights, bounds)
-        predicted = np.add.reduceat(
-            chances if weights is None else chances * weights, bounds[:-1:2]
+    @classmethod
+    def of(cls, top: int | None, chunk: Chunk) -> "ByPosition":
+        weights = np.ones(len(chunk[LABEL])) if top is None else weights_on_scale(chunk, top)
+        return cls.added(
+            {"at": chunk[SHOWN_AT], "clicks": weights * chunk[LABEL], "weight": weights}
         )
-        squares = len(chances) if weights is None else np.square(weights).sum()
-        return float(squares), of_cells[1::2] - correction * predicted
 
-    squares, by_part = zip(*in_threads(summarise, parts), strict=True)
-    misses = np.concatenate(by_part)
-    if clusters := [part.clusters for part in parts if part.clusters is not None]:
-        misses = np.bincount(factorize(np.concatenate(clusters))[0], misses)
-    of_rows = sum(squares) / (positives + profile.negatives.sum())
-    return float(max(of_rows, np.square(misses).sum() / positives))
+    @classmethod
+    def added(cls, columns: Chunk) -> "ByPosition":
+        return cls(pl.DataFrame(columns).group_by("at").sum())
 
-
-def auc_of_group_means(parts: Sequence[Arranged], model: int) -> float:
-    """The AUC if each row had its group's mean score. A group's class is then one heavy row."""
-    top = _top_exponent(parts)
-
-    def summarise(part: Arranged) -> tuple[Array, Array]:
-        groups, weights = part.afresh().groups, None
-        means, of_cells = np.empty(len(groups.rows)), np.diff(groups.bounds).astype(np.float64)
-        if top is not None:
-            weights, exponents = groups.scaled_by_group
-            of_cells = weigh_cells(weights, groups.bounds)
-            of_cells = times_power_of_two(of_cells, exponents.repeat(2) - top)
-        write_group_means(read_only(part.scores[model]), weights, groups.bounds, means)
-        return means, of_cells
-
-    means, weights = map(np.concatenate, zip(*in_threads(summarise, parts), strict=True))
-    if not np.isfinite(means).all():
-        return math.nan
-    cells = np.flatnonzero(weights)
-    labels, scores = read_only((cells & 1).astype(np.uint8)), read_only(means[cells >> 1])
-    rows = Rows(labels, None, [Scores(scores)], weights=read_only(weights[cells]))
-    return compute(rows, [AUC.bind({})]).outcomes[0, 0].value
-
-
-def _row_weights(part: Arranged, top: int | None) -> Array | None:
-    if top is None:
-        return None
-    groups = part.afresh().groups
-    weights, exponents = groups.scaled_by_group
-    return times_power_of_two(weights, np.repeat(exponents - top, groups.rows))
-
-
-def _top_exponent(parts: Sequence[Arranged]) -> int | None:
-    """Of the heaviest row's weight; None if rows are not weighted."""
-    if parts[0].groups.weights is None and parts[0].groups.ages is None:
-        return None
-    return max(in_threads(lambda part: int(part.afresh().groups.scaled_by_group[1].max()), parts))
+    def __add__(self, other: "ByPosition") -> "ByPosition":
+        return self.added(concatenate([self.table.to_dict(), other.table.to_dict()]))

@@ -10,9 +10,10 @@ import numpy as np
 from rankgauge._types import Array
 from rankgauge.columns.rows import Rows
 from rankgauge.engines import custom_weights
-from rankgauge.engines.group_sums import Groups
+from rankgauge.engines.group_sums import Groups, ModelSums
 from rankgauge.engines.parts import Part, cut_by_group
 
+CONSTANT_MODEL = -1
 _SHARED_COLUMNS = ("labels", "weights", "ages", "propensities", "group_weights")
 
 
@@ -26,6 +27,23 @@ class Arranged:
     example_rows: Array | None
     clusters: Array | None = None
     """Each group's, unless the groups themselves are the units."""
+
+    @property
+    def models(self) -> int:
+        return len(self.scores)
+
+    @property
+    def rows(self) -> Array:
+        return self.groups.rows
+
+    @property
+    def positive_rows(self) -> Array:
+        return self.groups.positive_rows
+
+    def sums_of(self, model: int) -> ModelSums:
+        if model == CONSTANT_MODEL:
+            return ModelSums(self.groups, np.zeros_like(self.scores[0]))
+        return ModelSums(self.groups, self.scores[model], self.floors[model])
 
     def afresh(self, depth: int = 0) -> "Arranged":
         """For pair metrics, without what was worked out so far. Unranked rows are one tie."""

@@ -8,6 +8,8 @@ import numpy as np
 
 from rankgauge._types import Array
 from rankgauge.kernels import decay, graded, pairs
+from rankgauge.kernels.jit import read_only
+from rankgauge.kernels.profiles import write_group_means
 from rankgauge.kernels.ties import Ties, list_ties
 from rankgauge.metrics.definition import Metric
 from rankgauge.metrics.sums import ClickSums, GradedSums, PairSums
@@ -150,6 +152,18 @@ class ModelSums:
         if gain not in groups.ideal_ties:
             groups.ideal_ties[gain] = ModelSums(groups, groups.labels).ties(gain)
         return groups.ideal_ties[gain]
+
+    def tied_pairs(self) -> Array:
+        ties = list_ties(self._scores, None, self._groups.bounds, WHOLE_LIST)
+        return pairs.weigh_cells(ties.gains * (ties.rows - ties.positives), ties.offsets)
+
+    def mean_scores(self, change: Callable[[Array], Array] | None = None) -> Array:
+        groups, weights = self._groups, None
+        if groups.weights is not None or groups.ages is not None:
+            weights = groups.scaled_by_group[0]
+        scores, means = change(self._scores) if change else self._scores, np.empty(len(self.rows))
+        write_group_means(read_only(scores), weights, groups.bounds, means)
+        return means
 
     def clicks(self, least_propensity: float) -> ClickSums:
         groups = self._groups

@@ -2,14 +2,14 @@
 
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from rankgauge._types import Array
-from rankgauge.engines.arranged import Arranged
-from rankgauge.engines.group_sums import ModelSums
+from rankgauge.engines.arranged import CONSTANT_MODEL, Arranged
+from rankgauge.engines.group_sums import depth_of
 from rankgauge.engines.units import Units
 from rankgauge.engines.wanted import Computed, Wanted
 from rankgauge.metrics.definition import Metric
@@ -17,8 +17,6 @@ from rankgauge.metrics.means import GroupMean, GroupValues, KeptPart, count_wins
 from rankgauge.metrics.sums import GroupWithoutWeight, Outcome, Summary, Terms
 from rankgauge.metrics.uncertainty import settle
 from rankgauge.threads import in_threads
-
-_CONSTANT_MODEL = -1
 
 
 @dataclass(slots=True)
@@ -41,17 +39,13 @@ class _Done:
 def over_groups(
     parts: Sequence[Callable[[], Arranged]], metrics: dict[int, Metric], wanted: Wanted
 ) -> Computed:
-    done = in_threads(lambda make: _summarise(make(), metrics, wanted), parts)
+    done = in_threads(lambda make: summarise(make(), metrics, wanted), parts)
     totals = done[0].means
     for part in done[1:]:
         sums = map(operator.add, totals.values(), part.means.values())
         totals = dict(zip(totals, sums, strict=True))
-    outcomes = {key: outcome_of(mean, metrics[key[0]]) for key, mean in totals.items()}
-    for (at, model), outcome in outcomes.items():
-        if model != _CONSTANT_MODEL and (constant := outcomes.get((at, _CONSTANT_MODEL))):
-            outcome.beside = {"chance": constant.value}
+    outcomes = outcomes_of(totals, metrics)
     for at in metrics:
-        outcomes.pop((at, _CONSTANT_MODEL), None)
         if wanted.intervals:
             used = [part.used.pop(at) for part in done]
             by_model = [outcomes[at, model] for model in range(len(used[0].terms))]
@@ -63,18 +57,29 @@ def over_groups(
     return Computed(outcomes, totals, kept, [part.arranged for part in done if part.arranged])
 
 
+def outcomes_of(
+    means: Mapping[tuple[int, int], GroupMean], metrics: dict[int, Metric]
+) -> dict[tuple[int, int], Outcome]:
+    outcomes = {key: outcome_of(mean, metrics[key[0]]) for key, mean in means.items()}
+    chances = {at: outcomes.pop((at, CONSTANT_MODEL), None) for at in metrics}
+    for (at, _), outcome in outcomes.items():
+        if constant := chances[at]:
+            outcome.beside = {"chance": constant.value}
+    return outcomes
+
+
 def outcome_of(mean: Summary, metric: Metric) -> Outcome:
     outcome, (low, high) = mean.outcome(), metric.definition.bounds
     outcome.value = min(max(outcome.value, low), high)  # rounding may overshoot; NaN stays
     return outcome
 
 
-def _summarise(part: Arranged, metrics: dict[int, Metric], wanted: Wanted) -> _Done:
-    groups, models = part.groups, range(len(part.scores))
+def summarise(part: Arranged, metrics: dict[int, Metric], wanted: Wanted) -> _Done:
+    models = range(part.models)
     values: dict[tuple[int, int], GroupValues] = {}
     try:
         for model in models:
-            sums = ModelSums(groups, part.scores[model], part.floors[model])
+            sums = part.sums_of(model)
             for at, metric in metrics.items():
                 values[at, model] = metric.compute(sums)
     except GroupWithoutWeight as error:
@@ -89,13 +94,13 @@ def _summarise(part: Arranged, metrics: dict[int, Metric], wanted: Wanted) -> _D
         if wanted.intervals:
             clusters = None if part.clusters is None else part.clusters[chosen]
             done.used[at] = _UsedGroups([of_groups.terms() for of_groups in used], clusters)
-    if wanted.chance_levels and groups.depth:
-        sums = ModelSums(groups, np.zeros_like(part.scores[0]))
+    if wanted.chance_levels and depth_of(metrics.values()):
+        sums = part.sums_of(CONSTANT_MODEL)
         for at, metric in metrics.items():
             if metric.definition.has_chance_level:
-                done.means[at, _CONSTANT_MODEL] = metric.compute(sums).mean()
+                done.means[at, CONSTANT_MODEL] = metric.compute(sums).mean()
     if wanted.groups:
-        done.kept = KeptPart(part.example_rows, groups.rows, groups.positive_rows, values)
+        done.kept = KeptPart(part.example_rows, part.rows, part.positive_rows, values)
     if wanted.arranged:
         done.arranged = part.afresh()
     return done

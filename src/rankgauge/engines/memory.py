@@ -19,7 +19,8 @@ from rankgauge.engines.units import Units
 from rankgauge.engines.wanted import ONLY_VALUES, Computed, Wanted
 from rankgauge.kernels.jit import read_only
 from rankgauge.metrics.definition import Metric
-from rankgauge.metrics.sums import GroupWithoutWeight, Influence, Outcome, Terms
+from rankgauge.metrics.multiclass import terms_of_mix
+from rankgauge.metrics.sums import GroupWithoutWeight, Influence, Outcome, Pending, Terms
 from rankgauge.metrics.uncertainty import settle
 
 
@@ -98,11 +99,12 @@ class _Classes:
             self._done[metric] = [self._against_rest(at, metric) for at in range(len(self.weights))]
         return [computed.outcomes.pop((0, model)) for computed in self._done[metric]]
 
-    def influence_of_mix(self, by_class: Array, mean: float) -> Influence | None:
+    def influence_of_mix(self, by_class: Array, mean: float) -> Influence | Pending | None:
         def terms(span: slice) -> Terms:
-            values = by_class[self._labels[span]]
-            weights = np.ones(len(values)) if self._row_weights is None else self._row_weights[span]
-            return Terms(values * weights, weights, sum(self.weights))
+            weights = None if self._row_weights is None else self._row_weights[span]
+            return replace(
+                terms_of_mix(by_class, self._labels[span], weights), weight=sum(self.weights)
+            )
 
         outcome = Outcome(mean, 0)
         if self._wanted.intervals:

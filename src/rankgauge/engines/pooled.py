@@ -81,13 +81,16 @@ def over_blocks_of_rows(
         return {}
     assert scores.values is not None
     whole = Block(rows.positive if rows.labels is None else rows.labels, scores.values, weights)
+    return over_blocks_of(whole, chosen)
 
+
+def over_blocks_of(whole: Block, chosen: dict[int, Metric]) -> dict[int, Summed]:
     def work(span: slice) -> dict[int, Summary]:
         block = _cut(whole, span)
         return {at: metric.compute(block) for at, metric in chosen.items()}
 
     block_rows = max(_BLOCK_VALUES // whole.scores[0].size, 1)
-    return _add_up(in_threads(work, blocks(len(rows), block_rows)), whole)
+    return _add_up(in_threads(work, blocks(len(whole.labels), block_rows)), whole)
 
 
 def over_score_ranges(
@@ -120,6 +123,8 @@ def over_ranges_of(
         halves = [*beyond.below, *totals.tolist(), *beyond.above]
     if placing:  # they take the place of a column that is no longer needed by then
         placements = weights[0] if weights else as_words(scores)
+        if beyond is not _NOTHING_BEYOND:  # counts may then pass 32 bits
+            placements = np.empty(len(scores))
 
     def work(place: int) -> dict[int, Summary]:
         bounds = layout.bounds[2 * place : 2 * place + 3]

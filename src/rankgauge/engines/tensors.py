@@ -35,10 +35,6 @@ Metrics = dict[int, Metric]
 """By position."""
 
 
-def no_rows() -> Outcome:
-    return Outcome(math.nan, 0, "there are no rows")
-
-
 def compute(rows: TensorRows, metrics: Sequence[Metric], ranks: Ranks = ALONE) -> list[Outcome]:
     """The rows keep the metrics' rules and weigh more than 0. Some rank has at least one."""
     if ranks.size == 1 and not rows.on_device:

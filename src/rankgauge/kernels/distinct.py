@@ -131,6 +131,16 @@ def _number(
 
 
 @kernel
+def deal_keys(keys: Array, salt: uint64, count: uint64, out: Array) -> None:
+    """One of `count` destinations for each key, by a mix that the buckets and tables do not use."""
+    for i in range(len(keys)):
+        state = keys[i] + salt * uint64(0x9E3779B97F4A7C15)
+        state = (state ^ (state >> uint64(30))) * uint64(0xBF58476D1CE4E5B9)
+        state = (state ^ (state >> uint64(27))) * uint64(0x94D049BB133111EB)
+        out[i] = ((state >> uint64(32)) * count) >> uint64(32)
+
+
+@kernel
 def hash_rows(matrix: Array, out: Array) -> None:
     """A 64-bit hash of each row of unsigned words."""
     for i in range(len(matrix)):

@@ -20,14 +20,18 @@ class Breakdown:
     """By code, in the order of their values. Rows without a value are a slice too, the last."""
 
 
+def require_few_slices(texts: list[str], count: int) -> None:
+    if count > MOST_SLICES:
+        raise InputError(
+            f"Slicing by {', '.join(texts)} gives {count:,} slices, over the limit of "
+            f"{MOST_SLICES:,}. Cut the values into strata with a derived column."
+        )
+
+
 def break_down(table: Table, texts: list[str]) -> Breakdown:
     columns = [table.typed(text) for text in texts]
     codes, first_rows = number_rows(columns)
-    if len(first_rows) > MOST_SLICES:
-        raise InputError(
-            f"Slicing by {', '.join(texts)} gives {len(first_rows):,} slices, over the limit of "
-            f"{MOST_SLICES:,}. Cut the values into strata with a derived column."
-        )
+    require_few_slices(texts, len(first_rows))
     rows = first_rows.astype(np.intp)
     examples = [column.subset(rows) for column in columns]
     values = list(zip(*(_written(column_to_series(c)) for c in examples), strict=True))

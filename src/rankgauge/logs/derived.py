@@ -56,8 +56,13 @@ def times_of(table: Table, settings: Settings) -> Times:
 
 
 def derive(
-    derived: Derived, settings: Settings, used_rows: Callable[[Table], Array], table: Table
+    derived: Derived,
+    settings: Settings,
+    used_rows: Callable[[Table], Array],
+    quantiles: Array | None,
+    table: Table,
 ) -> pl.Series:
+    """A batch is given the `quantiles` of the whole log."""
     sources = sources_of(derived, settings)
     if derived.period:
         return times_of(table, settings).periods(derived.period, settings.timezone)
@@ -74,9 +79,11 @@ def derive(
         edges = np.array([-np.inf, *derived.edges, np.inf])
         inner = edges[1:-1].astype(precision).astype(np.float64)
     else:
-        edges = _quantiles(
-            numbers.source.name, values[present & used_rows(table)], derived.quantiles or 0
-        )
+        if quantiles is None:
+            used, shares = values_to_cut(table, derived, used_rows(table)), quantile_shares(derived)
+            quantiles = np.quantile(used, shares, overwrite_input=True) if len(used) else used
+        edges = np.unique(quantiles) if len(quantiles) else np.array([-np.inf, np.inf])
+        edges = edges.repeat(2) if len(edges) == 1 else edges
         inner = edges[1:-1]
     codes = np.empty(len(values), np.uint32)
     over_blocks(
@@ -87,13 +94,18 @@ def derive(
     return pl.select(pl.when(pl.Series(present)).then(strata)).to_series()
 
 
-def _quantiles(name: str, values: Array, count: int) -> Array:
-    if not len(values):
-        return np.array([-np.inf, np.inf])
+def quantile_shares(derived: Derived) -> Array:
+    return np.linspace(0, 1, (derived.quantiles or 0) + 1)
+
+
+def values_to_cut(table: Table, derived: Derived, used: Array) -> Array:
+    numbers = to_numbers(table.numbers(derived.cut or ""))
+    values: Array = numbers.values[numbers.unless_missing(used)].astype(np.float64, copy=False)
     if not np.isfinite(values).all():
-        raise InputError(f"{name} needs finite numbers to be cut at quantiles. Cut it at edges.")
-    edges = np.unique(np.quantile(values, np.linspace(0, 1, count + 1), overwrite_input=True))
-    return edges.repeat(2) if len(edges) == 1 else edges
+        raise InputError(
+            f"{numbers.source.name} needs finite numbers to be cut at quantiles. Cut it at edges."
+        )
+    return values
 
 
 def _interval_names(edges: Array) -> list[str]:

@@ -17,6 +17,9 @@ _SPANS_ROWS = re.compile(
     r"\bOVER\b|\b(AVG|SUM|MIN|MAX|COUNT|MEDIAN|FIRST|LAST|CORR|(STD|VAR|COVAR|QUANTILE)\w*)\s*\(",
     re.IGNORECASE,
 )
+_WINDOW_KEYS = re.compile(
+    r"\bOVER\s*\(\s*(?:PARTITION\s+BY\s([\w\s,]*?)(?:\bORDER\b|\bROWS\b|\)))?", re.I
+)
 _ABOUT_DATES = re.compile(r"\b(DATE|TIMESTAMP)\s*'|\bAS\s+(DATE|TIMESTAMP)\b|\bEXTRACT\b", re.I)
 _DATE_LITERAL = re.compile(r"(?:\b(?:DATE|TIMESTAMP)\s*)?('\d{4}-\d\d-\d\d( [\d:.]+)?')", re.I)
 _INNERMOST = re.compile(r"\(([^()]*)\)")
@@ -38,7 +41,7 @@ def columns_in(text: str, known: Collection[str]) -> list[str]:
     try:
         expression = _parse(text, known)
     except READ_ERRORS as error:
-        if _ONLY_WORDS.fullmatch(text):
+        if is_only_words(text):
             raise unknown_name("column", text, known) from None
         raise InputError(
             f"{text!r} is neither a column nor a SQL expression: {first_line(error)}."
@@ -63,6 +66,37 @@ def _refuse_chained_comparisons(text: str) -> None:
                 f"{text!r} has two comparisons in a row. In SQL, join them with AND or OR."
             )
         rest = _INNERMOST.sub(" x ", rest)
+
+
+def is_only_words(text: str) -> bool:
+    return bool(_ONLY_WORDS.fullmatch(text))
+
+
+def partitioned_by(text: str) -> list[str]:
+    """A key such that the windows of the expression see only rows with one value of it."""
+    quoted = re.findall(_QUOTED, text)
+    numbers = iter(range(len(quoted)))
+    bare = re.sub(_QUOTED, lambda _: f"_quoted_{next(numbers)}", text)
+    windows = [{key.strip() for key in keys.split(",")} for keys in _WINDOW_KEYS.findall(bare)]
+    shared = set.intersection(*windows) - {""} if windows else set()
+    if not shared or not all(
+        map(_has_window, (bare[m.end() :] for m in _SPANS_ROWS.finditer(bare) if m[1]))
+    ):
+        raise InputError(
+            f"{text!r} needs the whole log at once, which does not fit in memory. Give all of its "
+            "aggregates a window with one PARTITION BY column, store it in the log, or use Spark."
+        )
+    key = min(shared)
+    return [quoted[int(key[8:])][1:-1] if key.startswith("_quoted_") else key]
+
+
+def _has_window(after_bracket: str) -> bool:
+    depth = 1
+    for at, character in enumerate(after_bracket):
+        depth += (character == "(") - (character == ")")
+        if not depth:
+            return bool(re.match(r"\s*OVER\b", after_bracket[at + 1 :], re.IGNORECASE))
+    return False
 
 
 def spans_rows(text: str) -> bool:

@@ -1,6 +1,9 @@
 """Join other tables to the log, never changing its number of rows in silence."""
 
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
@@ -23,16 +26,67 @@ class Joined:
     """Marks the rows that came from the log and have no match."""
     hollow: set[str]
     """The columns that a full join left null in some rows."""
+    has_matches: bool = True
 
 
-def join_table(log: Table, other: Table, join: Join, title: str) -> Joined:
+def keys_of(join: Join) -> list[str]:
+    keys = listed(join.on)
+    if not keys or len(set(keys)) < len(keys):
+        raise InputError(f"A join needs key columns, each named once, not {keys}.")
+    return keys
+
+
+@contextmanager
+def blaming(title: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"In {title}: {error}") from None
+
+
+def without_any_match(title: str, keys: list[str], *first_keys: Any) -> InputError:
+    of_log, of_table = first_keys
+    return InputError(
+        f"No row of the log has a match in {title}. Its first key is {of_log}, and that table's "
+        f"is {of_table or 'absent'}. Check {', '.join(keys)}."
+    )
+
+
+def unlike_keys(key: str, title: str, in_log: object, in_table: object) -> InputError:
+    return InputError(
+        f"The key {key!r} is {in_log} in the log but {in_table} in {title}. "
+        "Save both with one type."
+    )
+
+
+def repeated_keys(
+    title: str, keys: list[str], first: Sequence[Any], rows: int, distinct: int
+) -> InputError:
+    shown = ", ".join(f"{key} = {value!r}" for key, value in zip(keys, first, strict=True))
+    return InputError(
+        f"In {title}, {rows:,} rows share {counted(distinct, 'key')}, first {shown}. Joining would "
+        "repeat rows of the log. Keep one row for each key, or join on more columns."
+    )
+
+
+def lacking_in(log: Table, other: Table, keys: list[str], title: str) -> Array:
+    """The rows of `other` without a match."""
+    left, right = _key_frames(log, other, keys, title)
+    lacking = right.with_row_index().join(left, left.columns, "anti", maintain_order="left")
+    return lacking["index"].to_numpy()
+
+
+def join_table(
+    log: Table, other: Table, join: Join, title: str, how: Literal["left", "full"]
+) -> Joined:
+    """A full join of a large log is a left one of each part, and a full one of what is left."""
     keys = listed(join.on)
     left, right = _key_frames(log, other, keys, title)
     _refuse_repeats(right, keys, title)
     pairs = left.with_row_index("left").join(
         right.with_row_index("right"),
         on=left.columns,
-        how=join.how,
+        how=how,
         coalesce=True,
         maintain_order="left_right",
     )
@@ -49,7 +103,7 @@ def join_table(log: Table, other: Table, join: Join, title: str) -> Joined:
             hollow.add(name)
         stored[name] = to_column_or_matrix(f"Column {name!r}", values)
 
-    if len(pairs) > len(log):
+    if join.how == "full":
         for name in log.stored.keys() - keys:
             put(name, log, name, pairs["left"])
         for name, values in zip(keys, pairs.select(left.columns), strict=True):
@@ -60,13 +114,9 @@ def join_table(log: Table, other: Table, join: Join, title: str) -> Joined:
         put(join.prefix + column, other, column, pairs["right"])
         if column in other.as_text:
             as_text.add(join.prefix + column)
-    if not (pairs["left"].is_not_null() & pairs["right"].is_not_null()).any():
-        raise InputError(
-            f"No row of the log has a match in {title}. Its first key is {left.row(0)}, and that "
-            f"table's is {right.row(0) if len(right) else 'absent'}. Check {', '.join(keys)}."
-        )
+    matched = (pairs["left"].is_not_null() & pairs["right"].is_not_null()).any()
     table = Table(stored, as_text, log.derived)
-    return Joined(table, join, title, pairs["right"].is_null().to_numpy(), hollow)
+    return Joined(table, join, title, pairs["right"].is_null().to_numpy(), hollow, matched)
 
 
 def count_unmatched(table: Table, joined: Joined) -> int:
@@ -100,10 +150,7 @@ def _key_frames(
             ):
                 common = pl.String  # never the other way, which would match "007" with 7
             else:
-                raise InputError(
-                    f"The key {key!r} is {types[0]} in the log but {types[1]} in {title}. "
-                    "Save both with one type."
-                )
+                raise unlike_keys(key, title, *types)
             sides = [side.cast(common) for side in sides]
         for frame, side in zip(frames, sides, strict=True):
             frame[f"key {at}"] = side
@@ -114,14 +161,7 @@ def _refuse_repeats(right: pl.DataFrame, keys: list[str], title: str) -> None:
     complete = right.drop_nulls()
     if complete.n_unique() < len(complete):
         repeated = complete.filter(complete.is_duplicated())
-        first = ", ".join(
-            f"{k} = {value!r}" for k, value in zip(keys, repeated.row(0), strict=True)
-        )
-        raise InputError(
-            f"In {title}, {len(repeated):,} rows share {counted(repeated.n_unique(), 'key')}, "
-            f"first {first}. Joining would repeat rows of the log. Keep one row for each key, or "
-            "join on more columns."
-        )
+        raise repeated_keys(title, keys, repeated.row(0), len(repeated), repeated.n_unique())
 
 
 def _filled(

@@ -2,17 +2,18 @@
 
 import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from rankgauge._types import Array
+from rankgauge.columns.series import column_to_series
+from rankgauge.engines.parted.chunks import merged
 from rankgauge.errors import InputError, counted, unknown_name
+from rankgauge.logs import joins
 from rankgauge.logs.derived import sources_of
 from rankgauge.logs.expressions import columns_in
-from rankgauge.logs.joins import Joined, count_unmatched, join_table
 from rankgauge.logs.plan import Stage, choosing_rows, named_in
 from rankgauge.logs.source import Source, open_source
 from rankgauge.logs.table import Recipe, Table
@@ -20,14 +21,42 @@ from rankgauge.settings import Join, Settings, listed
 
 
 @dataclass(frozen=True)
+class Counts:
+    """What became of the log's rows. Those of its batches add up."""
+
+    read: int = 0
+    dropped: dict[str, int] = field(default_factory=dict)
+    """By reason, in the order of the conditions."""
+    unmatched: dict[str, int] = field(default_factory=dict)
+    """By joined table, the log's rows that stay without a match."""
+    added_by_joins: int = 0
+
+    def __add__(self, other: "Counts") -> "Counts":
+        return Counts(
+            self.read + other.read,
+            merged(dict(self.dropped), other.dropped),
+            merged(dict(self.unmatched), other.unmatched),
+            self.added_by_joins + other.added_by_joins,
+        )
+
+    def require_rows(self, conditions: list[str]) -> None:
+        if not (left := self.read):
+            raise InputError("There are no rows to evaluate. Check what produced the input.")
+        for reason, count in self.dropped.items():
+            if count == left:
+                text = next(c for c in conditions if reason_for(c, conditions) == reason)
+                raise InputError(
+                    f"No rows are left to evaluate: {text!r} is true for none of "
+                    f"{counted(left, 'row')}."
+                )
+            left -= count
+
+
+@dataclass(frozen=True)
 class Loaded:
     whole: Table
     filtered: Table
-    dropped: dict[str, int]
-    added_by_joins: int
-    unmatched: dict[str, int]
-    """By joined table, the log's rows that stay without a match."""
-    files: list[Path]
+    counts: Counts
 
 
 class _Names:
@@ -55,46 +84,93 @@ class _Names:
         return list(dict.fromkeys(found))
 
 
-def load(
-    source: Any, settings: Settings, stages: list[Stage], derived: Mapping[str, Recipe]
-) -> Loaded:
-    log = open_source(source)
-    others = [open_source(join.source) for join in settings.join]
-    offered = [_offered(join, other) for join, other in zip(settings.join, others, strict=True)]
-    names = _Names([log.names, *offered], settings)
-    names.stored_in(settings.columns)  # also those that this call does not use must be sound
-    for at, join in enumerate(settings.join):
-        earlier = [name for table in (log.names, *offered[:at]) for name in table]
-        fillable = [*offered[at], *(earlier if join.how == "full" else ())]
-        for name in (name for name in join.fill if name not in fillable):
-            raise unknown_name(f"column for a {join.how} join to fill:", name, fillable)
-    filled = [name for join in settings.join for name in join.fill]
-    needed = names.stored_in([*named_in(settings, stages), *filled])
-    whole = replace(log.read([name for name in needed if name in log.names]), derived=derived)
-    read, joins = len(whole), []
-    for at, (join, other, own) in enumerate(zip(settings.join, others, offered, strict=True)):
-        title = _title(join, at)
-        try:
-            table = other.read([*listed(join.on), *(own[name] for name in needed if name in own)])
-        except InputError as error:
-            raise InputError(f"In {title}: {error}") from None
-        joins.append(join_table(whole, table, join, title))
-        whole = joins[-1].table
-    for text in choosing_rows(settings, stages):
-        _refuse_hollow(text, names.stored_in([text]), joins)
+@dataclass(frozen=True)
+class TableToJoin:
+    join: Join
+    title: str
+    source: Source
+    columns: list[str]
 
-    # A row that the log's own columns rule out needs no match. No other may vanish for lack of one.
-    conditions = listed(settings.where)
-    early = [text for text in conditions if set(names.stored_in([text])) <= set(log.names)]
-    filtered = whole
-    dropped: dict[str, int] = {}
+
+class Reading:
+    """The log and its tables, opened, and the columns that are needed of each."""
+
+    def __init__(self, source: Any, settings: Settings, stages: list[Stage]) -> None:
+        self.settings, self.stages = settings, stages
+        self.log = log = open_source(source)
+        others = [open_source(join.source) for join in settings.join]
+        offered = [_offered(join, other) for join, other in zip(settings.join, others, strict=True)]
+        self._names = names = _Names([log.names, *offered], settings)
+        names.stored_in(settings.columns)  # also those that this call does not use must be sound
+        for at, join in enumerate(settings.join):
+            earlier = [name for table in (log.names, *offered[:at]) for name in table]
+            fillable = [*offered[at], *(earlier if join.how == "full" else ())]
+            for name in (name for name in join.fill if name not in fillable):
+                raise unknown_name(f"column for a {join.how} join to fill:", name, fillable)
+        filled = [name for join in settings.join for name in join.fill]
+        needed = names.stored_in([*named_in(settings, stages), *filled])
+        self.own_columns = [name for name in needed if name in log.names]
+        self.tables = [
+            TableToJoin(
+                join,
+                title_of(join, at),
+                other,
+                [*listed(join.on), *(own[name] for name in needed if name in own)],
+            )
+            for at, (join, other, own) in enumerate(
+                zip(settings.join, others, offered, strict=True)
+            )
+        ]
+        conditions = listed(settings.where)
+        self.early = [text for text in conditions if set(names.stored_in([text])) <= set(log.names)]
+        self.files = [file.absolute() for opened in (log, *others) for file in opened.files]
+
+    def size(self) -> tuple[int, int]:
+        """The rows, perhaps roughly, and the bytes of one after the joins."""
+        rows, width = self.log.rows, self.log.row_bytes(self.own_columns)
+        for table in self.tables:
+            with joins.blaming(table.title):
+                rows, width = (
+                    max(rows, table.source.rows),
+                    width + table.source.row_bytes(table.columns),
+                )
+        return rows, width
+
+    def refuse_hollow(self, title: str, hollow: set[str]) -> None:
+        for text in choosing_rows(self.settings, self.stages):
+            refuse_hollow(text, self._names.stored_in([text]), title, hollow)
+
+    def load(self, derived: Mapping[str, Recipe]) -> Loaded:
+        whole = replace(self.log.read(self.own_columns), derived=derived)
+        read, joined = len(whole), []
+        for table in self.tables:
+            with joins.blaming(table.title):
+                other = table.source.read(table.columns)
+            joined.append(joins.join_table(whole, other, table.join, table.title, table.join.how))
+            if not joined[-1].has_matches:
+                keys = listed(table.join.on)
+                firsts = (
+                    tuple(column_to_series(t.ids(key))[0] for key in keys) for t in (whole, other)
+                )
+                raise joins.without_any_match(table.title, keys, *firsts)
+            self.refuse_hollow(table.title, joined[-1].hollow)
+            whole = joined[-1].table
+        loaded = filtered_by(whole, listed(self.settings.where), self.early, joined)
+        loaded.counts.require_rows(listed(self.settings.where))
+        return replace(loaded, counts=replace(loaded.counts, added_by_joins=len(whole) - read))
+
+
+def filtered_by(
+    whole: Table, conditions: list[str], early: Sequence[str], joined: Sequence[joins.Joined]
+) -> Loaded:
+    """A row that the `early` conditions drop needs no match. No other may vanish without one."""
+    filtered, dropped = whole, dict[str, int]()
     for text in early:
         filtered = _filter(filtered, text, conditions, dropped)
-    unmatched = {joined.title: n for joined in joins if (n := count_unmatched(filtered, joined))}
+    unmatched = {each.title: n for each in joined if (n := joins.count_unmatched(filtered, each))}
     for text in (text for text in conditions if text not in early):
         filtered = _filter(filtered, text, conditions, dropped)
-    files = [file.absolute() for opened in (log, *others) for file in opened.files]
-    return Loaded(whole, filtered, dropped, len(whole) - read, unmatched, files)
+    return Loaded(whole, filtered, Counts(len(whole), dropped, unmatched))
 
 
 def count_dropped(dropped: dict[str, int], reason: str, keep: Array) -> None:
@@ -106,36 +182,28 @@ def reason_for(text: str, conditions: list[str]) -> str:
 
 
 def _filter(table: Table, text: str, conditions: list[str], dropped: dict[str, int]) -> Table:
-    keep = table.condition(text)
-    if not keep.any():
-        raise InputError(
-            f"No rows are left to evaluate: {text!r} is true for none of "
-            f"{counted(len(keep), 'row')}."
-        )
+    keep = table.condition(text) if len(table) else np.ones(0, bool)
     count_dropped(dropped, reason_for(text, conditions), keep)
     return table if keep.all() else table.filtered(np.flatnonzero(keep))
 
 
-def _refuse_hollow(text: str, columns: list[str], joins: list[Joined]) -> None:
+def refuse_hollow(text: str, columns: list[str], title: str, hollow: set[str]) -> None:
     """Parting a list's unjudged or unreturned rows from the rest would flatter the model."""
-    for joined in joins:
-        for name in joined.hollow.intersection(columns):
-            raise InputError(
-                f"{text!r} cannot choose or slice rows: the full join with {joined.title} leaves "
-                f"{name!r} null wherever a row had no match. Give it a fill value, make it one of "
-                "the join's keys, or join it afterwards from a table of its own."
-            )
+    for name in hollow.intersection(columns):
+        raise InputError(
+            f"{text!r} cannot choose or slice rows: the full join with {title} leaves {name!r} "
+            "null wherever a row had no match. Give it a fill value, make it one of the join's "
+            "keys, or join it afterwards from a table of its own."
+        )
 
 
 def _offered(join: Join, other: Source) -> dict[str, str]:
     """The joined table's columns, by the names that they get in the log."""
-    keys = listed(join.on)
-    if not keys or len(set(keys)) < len(keys):
-        raise InputError(f"A join needs key columns, each named once, not {keys}.")
+    keys = joins.keys_of(join)
     return {join.prefix + name: name for name in other.names if name not in keys}
 
 
-def _title(join: Join, at: int) -> str:
+def title_of(join: Join, at: int) -> str:
     source = join.source[0] if isinstance(join.source, list) else join.source
     is_path = isinstance(source, str | os.PathLike)
     return os.fspath(source) if is_path else f"the table of join[{at}]"

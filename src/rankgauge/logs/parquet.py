@@ -1,7 +1,11 @@
 """Read Parquet files."""
 
 from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -29,25 +33,66 @@ def column_names(file: Path) -> tuple[list[str], list[str]]:
     return stored, [name for name in _folders(file) if name not in stored]
 
 
+def row_count(files: Sequence[Path]) -> int:
+    def count(chosen: Sequence[Path]) -> int:
+        return int(_scan(chosen, []).select(pl.len()).collect().item())
+
+    with _blaming_one_of(files, count):
+        return count(files)
+
+
+def column_types(file: Path) -> pl.Schema:
+    with blaming(file, _ADVICE):
+        return _scan([file], []).collect_schema()
+
+
 def read(files: list[Path], names: list[str], in_paths: list[str]) -> dict[str, Array | pl.Series]:
-    partitioned = not set(in_paths).isdisjoint(names)
+    query = partial(_query, files[0], names, in_paths)
+    with _blaming_one_of(files, lambda chosen: query(chosen).collect()):
+        return _collect(query(files))
 
-    def scan(chosen: list[Path]) -> pl.LazyFrame:
-        table = pl.scan_parquet(
-            chosen,
-            glob=False,
-            extra_columns="ignore",
-            hive_partitioning=partitioned,
-            hive_schema=dict.fromkeys(_folders(files[0]), pl.String) if partitioned else None,
-        )
-        return table.select(map(exact_column, names))
 
+def read_batch(
+    first: Path, files: list[Path], span: slice | None, names: list[str], in_paths: list[str]
+) -> dict[str, pl.Series]:
+    """Some of a log's files, or some rows of one. They must have the types of the `first`."""
+
+    def collect(chosen: Sequence[Path]) -> pl.DataFrame:
+        query = _query(first, names, in_paths, chosen)
+        return (query if span is None else query[span]).collect()
+
+    with _blaming_one_of(files, collect):
+        return collect(files).to_dict()
+
+
+def _scan(files: Sequence[Path], folders: list[str], **options: Any) -> pl.LazyFrame:
+    return pl.scan_parquet(
+        list(files),
+        glob=False,
+        extra_columns="ignore",
+        hive_partitioning=bool(folders),
+        hive_schema=dict.fromkeys(folders, pl.String) if folders else None,
+        **options,
+    )
+
+
+def _query(
+    first: Path, names: list[str], in_paths: list[str], files: Sequence[Path]
+) -> pl.LazyFrame:
+    folders = [] if set(in_paths).isdisjoint(names) else _folders(first)
+    types = {name: kind for name, kind in column_types(first).items() if name in names}
+    return _scan(files, folders, schema=types).select(map(exact_column, names))
+
+
+@contextmanager
+def _blaming_one_of(files: Sequence[Path], read: Callable[[Sequence[Path]], Any]) -> Iterator[None]:
+    """Polars seldom says which file is at fault."""
     try:
-        return _collect(scan(files))
+        yield
     except READ_ERRORS:
-        for file in files:  # Polars seldom says which file is at fault
+        for file in files:
             with blaming(file, _ADVICE):
-                scan(list(dict.fromkeys([files[0], file]))).collect()
+                read([file])
         raise
 
 

@@ -1,7 +1,9 @@
 """From a source to each objective's input columns, with an account of every row."""
 
+import weakref
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from typing import Any
 
@@ -16,9 +18,9 @@ from rankgauge.columns.keys import group_keys
 from rankgauge.columns.numbers import to_numbers
 from rankgauge.errors import InputError
 from rankgauge.logs.derived import derive, times_of
-from rankgauge.logs.loading import count_dropped, load, reason_for
-from rankgauge.logs.plan import Stage, check_plan
-from rankgauge.logs.table import Table
+from rankgauge.logs.loading import Loaded, count_dropped, reason_for
+from rankgauge.logs.plan import Stage
+from rankgauge.logs.table import Recipe, Table
 from rankgauge.logs.times import seconds_in
 from rankgauge.settings import LabelRule, Settings, listed
 
@@ -43,21 +45,63 @@ class Selection:
         return values if self.rows is None else values[self.rows]
 
 
+@dataclass(frozen=True)
+class Known:
+    """What a batch is told about the whole log."""
+
+    types: Mapping[str, Any] = field(default_factory=dict)
+    """Of text columns."""
+    quantiles: Mapping[str, Array] = field(default_factory=dict)
+    newest: int | None = None
+    expressions: Collection[str] = ()
+    """Those that come as columns."""
+
+
+def session_name(user: str) -> str:
+    return f"\0session of {user}"
+
+
+def recipes(
+    settings: Settings, known: Known, used_rows: Callable[[str, Table], Array] | None
+) -> dict[str, Recipe]:
+    return {
+        name: column
+        if isinstance(column, str)
+        else partial(
+            derive,
+            column,
+            settings,
+            partial(used_rows or _too_early, name),
+            known.quantiles.get(name),
+        )
+        for name, column in settings.columns.items()
+    }
+
+
+def _too_early(column: str, _: Table) -> Array:
+    raise _RowsNotChosenYet(
+        f"The column {column!r} depends on which rows are used, so it cannot help to choose them. "
+        "In conditions, labels and windows, use fixed edges or a window like "
+        "COUNT(*) OVER (PARTITION BY user_id)."
+    )
+
+
 class Pipeline:
-    def __init__(self, source: Any, settings: Settings, stages: list[Stage]) -> None:
-        check_plan(settings)
-        self._settings, self._stages = settings, stages
+    def __init__(
+        self,
+        load: Callable[[dict[str, Recipe]], Loaded],
+        settings: Settings,
+        stages: list[Stage],
+        known: Known | None = None,
+    ) -> None:
+        self.settings, self.stages, self._known = settings, stages, known or Known()
         self._used: Array | None = None
         self._choosing = True
-        derived = {
-            name: column
-            if isinstance(column, str)
-            else partial(derive, column, settings, partial(self._used_rows, name))
-            for name, column in settings.columns.items()
-        }
-        self.loaded = load(source, settings, stages, derived)
+        # A strong reference from its own tables would keep a batch's columns until a collection.
+        used_rows = weakref.WeakMethod(self.used_rows)
+        self.loaded = load(recipes(settings, self._known, lambda *given: used_rows()(*given)))  # type: ignore[misc]
         self.selections: dict[str | None, Selection] = {}
-        for stage in stages:
+        for stage in stages if len(self.loaded.filtered) else ():
             self.selections[stage.name] = self.select(stage, self.loaded.filtered)
         self._choosing = False
         self._sessions: dict[str, pl.Series] = {}
@@ -88,18 +132,20 @@ class Pipeline:
         return replace(selection, label=selection.table.numbers(stage.label))
 
     def inputs(self, stage: Stage, selection: Selection, with_groups: bool) -> Inputs:
-        settings, table = self._settings, selection.table
+        settings, table = self.settings, selection.table
         inputs = Inputs(selection.label, [table.scores(score) for score in stage.scores])
         inputs.ids = [table.ids(name) for name in stage.group]
         inputs.cluster = [table.ids(name) for name in stage.cluster]
         if with_groups and settings.session_gap is not None:
-            sessions = self._sessions_of(stage.group[0], seconds_in("", settings.session_gap))
+            sessions = self.sessions_of(stage.group[0])
             chosen = sessions if selection.rows is None else sessions.gather(selection.rows)
             inputs.ids.append(table.column_of(f"Column {settings.time!r}", chosen))
         if settings.weight is not None:
             inputs.weight = table.numbers(settings.weight)
         if settings.half_life is not None:
-            ages = times_of(table, settings).ages(seconds_in("", settings.half_life))
+            ages = times_of(table, settings).ages(
+                seconds_in("", settings.half_life), self._known.newest
+            )
             inputs.age = table.column_of(f"Column {settings.time!r}", ages)
         return inputs
 
@@ -113,9 +159,9 @@ class Pipeline:
 
     def weighing(self, table: Table) -> Array:
         """Marks the rows whose weight is not 0."""
-        if self._settings.weight is None:
+        if self.settings.weight is None:
             return np.ones(len(table), bool)
-        weights = to_numbers(table.numbers(self._settings.weight))
+        weights = to_numbers(table.numbers(self.settings.weight))
         return ~weights.unless_missing(weights.values == 0)
 
     def _positive_in(self, earlier: Selection) -> Array:
@@ -126,27 +172,26 @@ class Pipeline:
         positive[slice(None) if earlier.rows is None else earlier.rows] = is_positive
         return positive
 
-    def _sessions_of(self, user: str, gap: float) -> pl.Series:
+    def sessions_of(self, user: str) -> pl.Series:
         """Cut among the used rows, so that every objective has the same sessions."""
+        table = self.loaded.filtered
+        if session_name(user) in table.stored:
+            return table.series(session_name(user))
         if user not in self._sessions:
-            table = self.loaded.filtered
+            gap = seconds_in("", self.settings.session_gap or "")
             users = number_rows([table.ids(user)])[0]
-            used = self._used_rows(SESSION, table)
-            self._sessions[user] = times_of(table, self._settings).sessions(users, used, gap)
+            used = self.used_rows(SESSION, table)
+            self._sessions[user] = times_of(table, self.settings).sessions(users, used, gap)
         return self._sessions[user]
 
-    def _used_rows(self, column: str, table: Table) -> Array:
+    def used_rows(self, column: str, table: Table) -> Array:
         """Marks the filtered rows that some objective uses: quantiles and sizes are of those."""
         if self._choosing or table is not self.loaded.filtered:
-            raise _RowsNotChosenYet(
-                f"The column {column!r} depends on which rows are used, so it cannot help to "
-                "choose them. In conditions, labels and windows, use fixed edges or a window like "
-                "COUNT(*) OVER (PARTITION BY user_id)."
-            )
+            _too_early(column, table)
         if self._used is None:
             self._choosing = True
             self._used = np.zeros(len(self.loaded.filtered), bool)
-            for stage in self._stages:
+            for stage in self.stages:
                 selection = self.selections[stage.name]
                 rows = slice(None) if selection.rows is None else selection.rows
                 self._used[rows] |= ~self._unusable(stage, selection)
@@ -154,7 +199,7 @@ class Pipeline:
         return self._used
 
     def _unusable(self, stage: Stage, selection: Selection) -> Array:
-        settings, table = self._settings, selection.table
+        settings, table = self.settings, selection.table
         unusable = ~self.weighing(table)
         if settings.missing != "drop" or not len(table):
             return unusable

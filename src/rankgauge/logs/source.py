@@ -1,8 +1,9 @@
 """Any source as a list of column names and a way to read some of them."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence, Sized
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +13,13 @@ from rankgauge.columns.checks import common_length
 from rankgauge.columns.convert import is_instance
 from rankgauge.columns.matrix import to_column_or_matrix
 from rankgauge.errors import InputError
-from rankgauge.logs import parquet, text
+from rankgauge.logs import batches, parquet, text
+from rankgauge.logs.batches import Loaders
 from rankgauge.logs.names import exact_column, require
 from rankgauge.logs.paths import find_files
 from rankgauge.logs.table import Table
+
+_TEXT_BYTES = 40  # of a value that is no number, on average
 
 
 @dataclass(frozen=True)
@@ -24,7 +28,20 @@ class Source:
     as_text: Sequence[str]
     """The columns that have no type in their file."""
     take: Callable[[list[str]], dict[str, Any]]
+    count_rows: Callable[[], int]
+    types: Mapping[str, Any] = field(default_factory=dict)
+    """Of Polars or NumPy."""
     files: Sequence[Path] = ()
+    read_batches: Callable[[list[str], int], "Loaders"] | None = None
+    """Without it, the source is in memory."""
+    rows_are_exact: bool = True
+
+    @cached_property
+    def rows(self) -> int:
+        return self.count_rows()
+
+    def row_bytes(self, names: list[str]) -> int:
+        return sum(_width(self.types.get(name)) for name in names)
 
     def read(self, names: list[str]) -> Table:
         require(names, self.names)
@@ -34,6 +51,20 @@ class Source:
         common_length(list(columns.values()))
         return Table(columns, set(self.as_text).intersection(names))
 
+    def batches(self, names: list[str], most_rows: int) -> "Loaders":
+        require(names, self.names)
+        if self.read_batches:
+            return self.read_batches(names, most_rows)
+        return batches.of_table(self.read(names), most_rows)
+
+
+def _width(kind: Any) -> int:
+    if isinstance(kind, pl.DataType):
+        if isinstance(kind, pl.Array | pl.List):
+            return getattr(kind, "size", 8) * _width(kind.inner)
+        kind = pl.Series(dtype=kind).to_physical().to_numpy().dtype
+    return int(kind.itemsize) if getattr(kind, "kind", "O") in "biufmM" else _TEXT_BYTES
+
 
 def open_source(source: Any) -> Source:
     paths = [source] if isinstance(source, str | os.PathLike) else source
@@ -42,13 +73,54 @@ def open_source(source: Any) -> Source:
             raise InputError("The list of files is empty. Check what produced it.")
         return _open_files(find_files(paths))
     if isinstance(source, pl.LazyFrame):
-        return Source(
-            source.collect_schema().names(),
-            [],
-            lambda names: source.select(map(exact_column, names)).collect().to_dict(),
-        )
+        return _open_query(source)
     present, column_at = _open_frame(source)
-    return Source(present, [], lambda names: {n: column_at(present.index(n)) for n in names})
+    return Source(
+        present,
+        [],
+        lambda names: {name: column_at(present.index(name)) for name in names},
+        lambda: (
+            max(
+                (len(c) for at in range(len(present)) if isinstance(c := column_at(at), Sized)),
+                default=0,
+            )
+            if isinstance(source, Mapping)
+            else len(source)
+        ),
+        _Types(present, column_at),
+        rows_are_exact=False,
+    )
+
+
+class _Types(dict[str, Any]):
+    """A frame may have thousands of columns, so only those that are asked for are looked at."""
+
+    def __init__(self, names: list[str], column_at: Callable[[int], Any]) -> None:
+        self._names, self._column_at = names, column_at
+
+    def get(self, name: str, _: Any = None) -> Any:
+        return (
+            getattr(self._column_at(self._names.index(name)), "dtype", None)
+            if name in self._names
+            else None
+        )
+
+
+def _open_query(query: pl.LazyFrame) -> Source:
+    def of(names: list[str]) -> pl.LazyFrame:
+        return query.select(map(exact_column, names))
+
+    schema = query.collect_schema()
+    return Source(
+        schema.names(),
+        [],
+        lambda names: of(names).collect().to_dict(),
+        lambda: query.select(pl.len()).collect().item(),
+        schema,
+        read_batches=lambda names, most: batches.of_frames(
+            of(names).collect_batches(chunk_size=most), most
+        ),
+    )
 
 
 def _open_frame(frame: Any) -> tuple[list[str], Callable[[int], Any]]:
@@ -74,7 +146,10 @@ def _open_files(files: list[Path]) -> Source:
             [*stored, *in_paths],
             in_paths,
             lambda names: parquet.read(files, names, in_paths),
+            partial(parquet.row_count, files),
+            parquet.column_types(files[0]),
             files,
+            lambda names, most: batches.of_parquet(files, names, in_paths, most),
         )
     if len(texts) < len(files):
         other = next(file for file in files if not text.is_text(file))
@@ -87,5 +162,10 @@ def _open_files(files: list[Path]) -> Source:
         header,
         header,
         lambda names: pl.concat([text.read(file, names) for file in files]).to_dict(),
-        files,
+        lambda: sum(text.rough_rows(file, len(header)) for file in files),
+        files=files,
+        read_batches=lambda names, most: batches.of_frames(
+            (frame for file in files for frame in text.read_batches(file, names, most)), most
+        ),
+        rows_are_exact=False,
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import polars as pl
 
@@ -34,6 +35,9 @@ class Table:
     """This table's rows in `whole`. Both are None for the whole log."""
     parent: tuple["Table", Array] | None = None
     """For a part of the filtered log: that, and this one's rows in it."""
+    types: Mapping[str, Any] = field(default_factory=dict)
+    first_row: int | None = 0
+    """For a batch: the types that text columns have in the whole log, and where it starts."""
     _columns: dict[str, Column] = field(default_factory=dict)
     _parsed: dict[str, Column] = field(default_factory=dict)
     _series: dict[str, pl.Series] = field(default_factory=dict)
@@ -44,7 +48,9 @@ class Table:
     def filtered(self, rows: Array) -> "Table":
         origin = rows if self.origin is None else self.origin[rows]
         whole = self if self.whole is None else self.whole
-        return Table(self.stored, self.as_text, self.derived, whole, origin)
+        return Table(
+            self.stored, self.as_text, self.derived, whole, origin, None, self.types, self.first_row
+        )
 
     def part(self, rows: Array) -> "Table":
         return replace(self.filtered(rows), parent=(self, rows))
@@ -57,7 +63,7 @@ class Table:
 
     def scores(self, text: str) -> Column:
         column = self.ids(text)
-        if self._spelt_out(text) not in self.as_text:
+        if self.spelt_out(text) not in self.as_text:
             return column
         if text not in self._parsed:
             self._parsed[text] = self.column_of(column.name, parse_numbers(column))
@@ -72,7 +78,7 @@ class Table:
     def typed(self, text: str) -> Column:
         """Text from a file gets the type that all of its values have, unless some would merge."""
         column = self.ids(text)
-        if self._spelt_out(text) not in self.as_text:
+        if self.spelt_out(text) not in self.as_text:
             return column
         whole = self if self.whole is None else self.whole
         if whole.series(text).n_unique() < column_to_series(whole.ids(text)).n_unique():
@@ -81,12 +87,12 @@ class Table:
 
     def series(self, text: str) -> pl.Series:
         """For Polars. Text from a file gets the type that all of its values have."""
-        text = self._spelt_out(text)
+        text = self.spelt_out(text)
         if text not in self._series:
             if text not in self.as_text:
                 self._series[text] = column_to_series(self.ids(text))
             elif self.whole is None or self.origin is None:
-                self._series[text] = infer_type(self.ids(text))
+                self._series[text] = infer_type(self.ids(text), self.types.get(text))
             else:
                 self._series[text] = self.whole.series(text).gather(self.origin)
         return self._series[text]
@@ -104,11 +110,13 @@ class Table:
 
     def column_of(self, title: str, values: Array | pl.Series) -> Column:
         """From one value for each of this table's rows."""
-        return replace(to_column_or_matrix(title, values), origin=self.origin)
+        return replace(
+            to_column_or_matrix(title, values), origin=self.origin, first_row=self.first_row
+        )
 
-    def _spelt_out(self, text: str) -> str:
+    def spelt_out(self, text: str) -> str:
         recipe = self.derived.get(text)
-        return self._spelt_out(recipe) if isinstance(recipe, str) else text
+        return self.spelt_out(recipe) if isinstance(recipe, str) else text
 
     def _compute(self, text: str) -> Column:
         if text in self.stored:

@@ -47,11 +47,12 @@ class Times:
     per_second: int
     only_dates: bool = False
 
-    def ages(self, half_life: float) -> Array:
-        """In half-lives before the newest time."""
+    def ages(self, half_life: float, newest: int | None = None) -> Array:
+        """In half-lives before the newest time, which a batch is told in seconds."""
         if self.ticks.null_count() == len(self.ticks):
             return np.full(len(self.ticks), np.nan)
-        before = -(self.ticks - self.ticks.max()).cast(pl.Float64)
+        now = self.ticks.max() if newest is None else newest * self.per_second
+        before = -(self.ticks - now).cast(pl.Float64)
         return (before / (half_life * self.per_second)).to_numpy()
 
     def periods(self, period: str, timezone: str) -> pl.Series:

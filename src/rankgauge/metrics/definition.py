@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, Literal, TypeAlias
 
 from rankgauge.columns.needs import Needs
@@ -53,8 +53,10 @@ class Definition:
             return _bound(self, text or self.name, **given)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        from rankgauge.metrics.registry import definition_of
+        from rankgauge.metrics.registry import REGISTRY, definition_of
 
+        if REGISTRY[self.name] is not self:  # a variation
+            return partial(Definition, **vars(self)), ()
         return definition_of, (self.name,)
 
 

@@ -147,16 +147,6 @@ class GroupValues:
         return GroupMean(total, weight, exponent, rows_used, groups_used, left_out, self.objection)
 
 
-def used_shares(parts: Sequence[GroupValues]) -> tuple[Array, Array]:
-    """Which groups of all parts are used, and each of those's share of the mean's weight."""
-    terms = [part.terms() for part in parts]
-    top = max(exponent for _, _, exponent in terms)
-    weights = np.concatenate([b * math.ldexp(1, exponent - top) for _, b, exponent in terms])
-    used = np.concatenate([part.used() for part in parts])
-    weights = weights[used]
-    return used, weights / weights.sum()
-
-
 def count_wins(groups: GroupValues, baseline: GroupValues) -> tuple[int, int]:
     """In how many groups the value is above the baseline's, and in how many below."""
     with np.errstate(all="ignore"):  # a ratio without a denominator beats any other

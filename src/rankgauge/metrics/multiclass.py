@@ -12,7 +12,7 @@ from rankgauge.columns.needs import Needs
 from rankgauge.metrics.definition import Definition, Metric
 from rankgauge.metrics.pair import AUC, GAUC, auc_needs
 from rankgauge.metrics.parameters import Choice
-from rankgauge.metrics.sums import Influence, Outcome
+from rankgauge.metrics.sums import Influence, Outcome, Pending, Terms
 from rankgauge.metrics.uncertainty import combination
 
 
@@ -23,8 +23,13 @@ class OneVsRest(Protocol):
     def outcomes(self, metric: Metric, model: int) -> list[Outcome]:
         """A binary metric's, for each class against the rest."""
 
-    def influence_of_mix(self, by_class: Array, mean: float) -> Influence | None:
+    def influence_of_mix(self, by_class: Array, mean: float) -> Influence | Pending | None:
         """Of the mean, over the rows, of a number that depends only on a row's class."""
+
+
+def terms_of_mix(by_class: Array, labels: Array, weights: Array | None) -> Terms:
+    weights = np.ones(len(labels)) if weights is None else weights
+    return Terms(by_class[labels] * weights, weights)
 
 
 def _average(

@@ -22,7 +22,7 @@ _MOST_THRESHOLDS = 1_000_000
 
 
 @dataclass(frozen=True, order=True)
-class _ScoreRange:
+class RangeAuc:
     place: int
     auc: float
     positives: float
@@ -34,14 +34,14 @@ class _ScoreRange:
 class PooledAuc:
     """A summary: a few numbers for each range of scores."""
 
-    ranges: tuple[_ScoreRange, ...]
+    ranges: tuple[RangeAuc, ...]
 
     @classmethod
     def of(cls, sums: PairSums, place: int, thresholds: int | None = None) -> "PooledAuc":
         """The engine has applied the thresholds."""
         totals = (float(column[0]) for column in (sums.auc, sums.positives, sums.negatives))
         auc, positives, negatives = totals
-        return cls((_ScoreRange(place, auc, positives, negatives, int(sums.rows[0])),))
+        return cls((RangeAuc(place, auc, positives, negatives, int(sums.rows[0])),))
 
     def __add__(self, other: "PooledAuc") -> "PooledAuc":
         return PooledAuc(self.ranges + other.ranges)

@@ -5,11 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from rankgauge.kernels.pairs import weigh_cells
 from rankgauge.metrics.definition import Metric
 from rankgauge.metrics.means import GroupValues, ratio
 from rankgauge.metrics.pair import GAUC, UAUC
-from rankgauge.metrics.sums import GroupSums
+from rankgauge.metrics.sums import ProbedSums
 
 
 def with_weighting(metric: Metric, weighting: str) -> Metric:
@@ -17,25 +16,13 @@ def with_weighting(metric: Metric, weighting: str) -> Metric:
     return definition.bind({**metric.options, "weighting": weighting})
 
 
-def of_sizes(metric: Metric, fewest_rows: int, most_rows: int) -> Metric:
-    """Over the groups of these sizes only."""
-
-    def narrow(groups: GroupValues, _: GroupSums) -> None:
-        groups.left_out.append(
-            ("min_rows", (groups.rows < fewest_rows) | (groups.rows > most_rows))
-        )
-
-    return _changed(metric, narrow)
-
-
 def tied_share(metric: Metric, binary: bool) -> Metric:
     """The share of a group's pairs that have equal scores, averaged as the metric is."""
 
-    def count_ties(groups: GroupValues, sums: GroupSums) -> None:
+    def count_ties(groups: GroupValues, sums: ProbedSums) -> None:
         if binary:
-            ties, positives = sums.ties(), sums.positive_rows.astype(np.float64)
-            tied = weigh_cells(ties.gains * (ties.rows - ties.positives), ties.offsets)
-            groups.values = ratio(tied, positives * (sums.rows - positives))
+            positives = sums.positive_rows.astype(np.float64)
+            groups.values = ratio(sums.tied_pairs(), positives * (sums.rows - positives))
         else:
             pairs = sums.graded_pairs()
             differing = pairs.concordant + pairs.discordant + pairs.tied
@@ -44,8 +31,8 @@ def tied_share(metric: Metric, binary: bool) -> Metric:
     return _changed(metric, count_ties)
 
 
-def _changed(metric: Metric, change: Callable[[GroupValues, GroupSums], None]) -> Metric:
-    def compute(sums: GroupSums, **_: object) -> GroupValues:
+def _changed(metric: Metric, change: Callable[[GroupValues, ProbedSums], None]) -> Metric:
+    def compute(sums: ProbedSums, **_: object) -> GroupValues:
         groups: GroupValues = metric.compute(sums)
         change(groups, sums)
         return groups

@@ -81,6 +81,15 @@ class GroupSums(Protocol):
     def clicks(self, least_propensity: float) -> ClickSums: ...
 
 
+class ProbedSums(GroupSums, Protocol):
+    """What the diagnosis asks besides."""
+
+    def tied_pairs(self) -> Array:
+        """How many pairs of a positive and a negative have equal scores."""
+
+    def mean_scores(self, change: Callable[[Array], Array] | None = None) -> Array: ...
+
+
 @dataclass(slots=True)
 class ScoreRange:
     """The distinct scores of one range, rising, with the weights of each one's two classes."""
@@ -140,6 +149,16 @@ class Influence:
     """Each unit's cluster key. Without them, the units are the rows or the used groups."""
 
 
+@dataclass(slots=True)
+class Pending:
+    """In place of an influence whose units are elsewhere: a sum of an engine's subjects."""
+
+    parts: list[tuple[float, int]]
+    """Coefficients and subjects."""
+    ask: Callable[["Outcome", "Outcome"], None]
+    """Has the engine give an outcome its spreads later. It takes the baseline's too."""
+
+
 @dataclass(frozen=True, slots=True)
 class Spread:
     std_error: float
@@ -157,13 +176,17 @@ class Outcome:
     groups_left_out: Mapping[str, int] | None = None
     beside: Mapping[str, float] | None = None
     """Figures that are reported with the value, such as its chance level."""
-    influence: Influence | None = None
+    influence: Influence | Pending | None = None
     """Only until the spreads are settled."""
     spread: Spread | None = None
     paired: Spread | None = None
     """Of the difference from the first model."""
     wins: tuple[int, int] | None = None
     """The used groups in which this model beats the first, and those in which it is beaten."""
+
+
+def no_rows() -> Outcome:
+    return Outcome(math.nan, 0, "there are no rows")
 
 
 class Summary(Protocol):

@@ -15,7 +15,7 @@ from rankgauge._types import Array
 from rankgauge.kernels.distinct import factorize
 from rankgauge.kernels.jit import read_only
 from rankgauge.kernels.units import summed_squares, write_influences
-from rankgauge.metrics.sums import Influence, Outcome, Spread, Terms
+from rankgauge.metrics.sums import Influence, Outcome, Pending, Spread, Terms
 
 ROUNDING = 1e-13
 """Relative to the values, a difference or a standard error this small is only rounding."""
@@ -29,11 +29,16 @@ def influence_of(units: Terms, value: float, keys: Array | None = None) -> Influ
     return Influence(u, write_influences(a, b, value, weight, absolute_weight, u), keys)
 
 
-def combination(parts: Sequence[tuple[float, Influence | None]]) -> Influence | None:
+def combination(
+    parts: Sequence[tuple[float, Influence | Pending | None]],
+) -> Influence | Pending | None:
     """Of a sum of values times coefficients. A unit that a part lacks counts as 0 there."""
-    known = [(coefficient, part) for coefficient, part in parts if part is not None]
-    if len(known) < len(parts):
+    if any(part is None for _, part in parts):
         return None
+    if pending := [(factor, part) for factor, part in parts if isinstance(part, Pending)]:
+        subjects = [(factor * own, at) for factor, part in pending for own, at in part.parts]
+        return Pending(subjects, pending[0][1].ask)
+    known = [(coefficient, part) for coefficient, part in parts if isinstance(part, Influence)]
     squared_shares = max(part.squared_shares for _, part in known)
     keys = known[0][1].keys
     with np.errstate(invalid="ignore"):  # a part with a single unit has no finite u
@@ -49,19 +54,30 @@ def settle(by_model: Sequence[Outcome], keep_influences: bool = False) -> None:
     """Give each outcome its spread, and that of its difference from the first one."""
     baseline = by_model[0]
     for outcome in by_model:
-        if (own := outcome.influence) is None:
-            continue
-        outcome.spread = _spread(own, None, abs(outcome.value))
-        if outcome is not baseline and baseline.influence is not None:
-            scale = max(abs(outcome.value), abs(baseline.value))
-            outcome.paired = _spread(own, baseline.influence, scale)
+        own, base = outcome.influence, baseline.influence
+        if isinstance(own, Pending):
+            own.ask(outcome, baseline)
+        elif own is not None:
+            scale = scale_of(outcome, None)
+            squares = summed_squares(own.u, None, scale)
+            outcome.spread = spread_from(squares, scale, len(own.u), own.squared_shares)
+            if outcome is not baseline and isinstance(base, Influence):
+                scale, shares = (
+                    scale_of(outcome, baseline),
+                    max(own.squared_shares, base.squared_shares),
+                )
+                squares = summed_squares(own.u, base.u, scale)
+                outcome.paired = spread_from(squares, scale, len(own.u), shares)
     if not keep_influences:
         for outcome in by_model:
             outcome.influence = None
 
 
-def _spread(own: Influence, subtracted: Influence | None, scale: float) -> Spread:
-    scale = scale or 1.0
-    relative = math.sqrt(summed_squares(own.u, subtracted.u if subtracted else None, scale))
-    squared_shares = max(own.squared_shares, subtracted.squared_shares if subtracted else 0)
-    return Spread(0.0 if relative < ROUNDING else relative * scale, len(own.u), 1 / squared_shares)
+def scale_of(outcome: Outcome, baseline: Outcome | None) -> float:
+    """The unit in which influences are squared."""
+    return max(abs(outcome.value), abs(baseline.value) if baseline else 0) or 1.0
+
+
+def spread_from(squares: float, scale: float, units: int, squared_shares: float) -> Spread:
+    relative = math.sqrt(squares)
+    return Spread(0.0 if relative < ROUNDING else relative * scale, units, 1 / squared_shares)

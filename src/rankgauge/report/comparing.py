@@ -44,8 +44,6 @@ def combine(
                 Result(metric, model, name, slice_, outcome, unit)
                 for model, outcome in zip(models, outcomes, strict=True)
             ]
-    for result in results:
-        result.outcome.influence = None
     return combined
 
 

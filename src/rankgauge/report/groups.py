@@ -1,7 +1,10 @@
 """The table with one row for each group."""
 
-from collections.abc import Callable, Sequence
+import math
+import operator
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -9,8 +12,9 @@ import polars as pl
 
 from rankgauge._types import Array
 from rankgauge.columns.series import to_series
+from rankgauge.errors import InputError
 from rankgauge.metrics.definition import Metric
-from rankgauge.metrics.means import GroupValues, KeptPart, used_shares
+from rankgauge.metrics.means import GroupMean, GroupValues, KeptPart
 
 
 @dataclass(frozen=True)
@@ -32,7 +36,13 @@ class KeptGroups:
         ids = ids_at(np.concatenate([p.example_rows for p in parts if p.example_rows is not None]))
         return cls(list(zip(id_names, ids, strict=True)), metrics, parts)
 
-    def table(self, models: Sequence[str], objective: str | None) -> pl.DataFrame:
+    def table(
+        self,
+        models: Sequence[str],
+        objective: str | None,
+        means: Mapping[int, GroupMean] | None = None,
+    ) -> pl.DataFrame:
+        """`means` are those of the whole log, by metric, if these groups are only some."""
         columns = [(name, to_series(values)) for name, values in self.ids]
         rows = _joined([part.rows for part in self.parts]).cast(pl.Int64)
         if objective is not None:
@@ -49,7 +59,9 @@ class KeptGroups:
                 columns.append((f"{metric.text}[{model}]", values))
             # Which groups count is the same for all models, and in a mean so is how much.
             if by_model[0][0].totals is None:
-                columns.append((f"{metric.text}.share", _shares(by_model[0])))
+                columns.append(
+                    (f"{metric.text}.share", _shares(by_model[0], means[at] if means else None))
+                )
             columns.append((f"{metric.text}.left_out", _reasons(by_model[0])))
         table: dict[str, pl.Series] = {}
         for name, column in columns:
@@ -63,11 +75,22 @@ def _joined(parts: list[Array]) -> pl.Series:
     return pl.Series(np.concatenate(parts))
 
 
-def _shares(parts: list[GroupValues]) -> pl.Series:
-    used, of_used = used_shares(parts)
-    shares = np.zeros(len(used))
-    shares[used] = of_used
-    return pl.Series(shares)
+def table_of_groups(groups: Mapping[str | None, KeptGroups], models: Sequence[str]) -> pl.DataFrame:
+    if not groups:
+        raise InputError("A per-group table needs a group and a metric such as gauc.")
+    tables = [of_objective.table(models, name) for name, of_objective in groups.items()]
+    return pl.concat(tables, how="diagonal_relaxed")
+
+
+def _shares(parts: list[GroupValues], whole: GroupMean | None) -> pl.Series:
+    """Of the mean's weight."""
+    whole = whole or reduce(operator.add, [part.mean() for part in parts])
+    shares = []
+    for part in parts:
+        _, weights, exponent = part.terms()
+        scale = math.ldexp(1, min(exponent - whole.exponent, 0)) / (whole.weight or 1)
+        shares.append(np.where(part.used(), weights * scale, 0))
+    return _joined(shares)
 
 
 def _reasons(parts: list[GroupValues]) -> pl.Series:

@@ -2,7 +2,7 @@
 
 import copy
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Protocol
@@ -16,7 +16,6 @@ from rankgauge.errors import InputError, unknown_name
 from rankgauge.metrics.registry import parse_metric
 from rankgauge.report import files, markdown, terminal
 from rankgauge.report.charts import Chart
-from rankgauge.report.groups import KeptGroups
 from rankgauge.report.propensities import Propensities
 from rankgauge.report.records import Contents, Finding, GateResult, describe_slice
 
@@ -52,7 +51,7 @@ class Report:
     def __init__(
         self,
         contents: Contents,
-        groups: dict[str | None, KeptGroups] | None,
+        groups: Callable[[], Any] | None,
         propensities: dict[str | None, Propensities],
         diagnosis: Diagnosed,
         inputs: Sequence[Path],
@@ -165,15 +164,14 @@ class Report:
         with files.whole_file(path) as file:
             file.write(page.encode(errors="backslashreplace"))
 
-    def per_group(self) -> pl.DataFrame:
-        """One row for each group of each objective, sorted by id, also for groups left out."""
+    def per_group(self) -> Any:
+        """One row for each group of each objective, also for groups left out.
+
+        It is a Polars frame sorted by id, or on Spark a Spark frame. A large log is read again.
+        """
         if self._groups is None:
             raise InputError("This report kept no groups. Evaluate again with per_group=True.")
-        if not self._groups:
-            raise InputError("A per-group table needs a group and a metric such as gauc.")
-        models = self._contents.models
-        tables = [groups.table(models, name) for name, groups in self._groups.items()]
-        return pl.concat(tables, how="diagonal_relaxed")
+        return self._groups()
 
     def _repr_html_(self) -> str:
         from rankgauge.report.page import render_cell

@@ -15,7 +15,7 @@ from rankgauge.engines.ranks import Ranks
 from rankgauge.metrics.bins import FINE_BINS, fine_bin, highest_threshold
 from rankgauge.metrics.definition import Metric
 from rankgauge.metrics.pair import AUC
-from rankgauge.metrics.sums import Outcome, Totals
+from rankgauge.metrics.sums import Outcome, Totals, no_rows
 from rankgauge.torch.store import RowStore, common_layout, joined, layout_of
 
 _EXACT_AUC = [AUC.bind({})]
@@ -49,7 +49,7 @@ class Batch:
         own = [rows for rows in [self.rows and self.rows.weighing()] if rows]
         layouts = ranks.gather(lambda: layout_of(own[0]) if own else {})
         if not any(layouts):
-            return [tensors.no_rows() for _ in self.metrics]
+            return [no_rows() for _ in self.metrics]
         layout = common_layout([layout for layout in layouts if layout])
         rows = joined(own, layout, own[0].scores.device if own else device)
         return tensors.compute(rows, self.metrics, ranks)
@@ -110,7 +110,7 @@ class Sums:
     def outcomes(self, ranks: Ranks, device: torch.device) -> list[Outcome]:
         parts = [part for part in ranks.gather(lambda: list(map(float, self.sums))) if part]
         if not parts:
-            return [tensors.no_rows()]
+            return [no_rows()]
         return [Totals(list(map(sum, zip(*parts, strict=True))), 0, self.finish).outcome()]
 
     def state(self) -> dict[str, Tensor]:

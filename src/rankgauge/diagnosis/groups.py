@@ -1,0 +1,205 @@
+"""Two tables with a row for each group, and the questions that they answer."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from rankgauge._types import Array
+from rankgauge.diagnosis.scores import Scale
+from rankgauge.engines.parted.chunks import (
+    Chunk,
+    Sample,
+    by_hash,
+    concatenate,
+    cut,
+    length,
+    numbered,
+    only,
+    take,
+)
+from rankgauge.engines.parted.datasets import Dataset, Dealt, parts_for, sample_size
+from rankgauge.engines.parted.layout import LABEL, WEIGHT, Layout, score_name
+from rankgauge.engines.parted.ledger import Ledger, entries
+from rankgauge.engines.parted.lists import Listing, Lists
+from rankgauge.metrics.definition import Metric
+from rankgauge.metrics.means import times_power_of_two
+from rankgauge.metrics.pointwise import probabilities
+from rankgauge.metrics.sums import Outcome, ProbedSums
+from rankgauge.metrics.uncertainty import settle
+
+USED, CLASSES = 0, 1
+"""The groups that count in the lead metric, with their values; and all, with their classes."""
+AUC_STEPS = 20
+_WEIGHT_BITS = 13  # that are dropped from a float32, which leaves steps of a thousandth
+_MEAN_BITS = 40  # means that differ only by the order of a sum must tie
+
+
+@dataclass(frozen=True)
+class Questions:
+    """What is asked of each part's groups."""
+
+    metrics: Sequence[Metric]
+    """The first is the lead."""
+    grouped: bool
+    scales: Sequence[Scale | None] | None
+    """By model, where scores are probabilities; None unless the labels are binary."""
+    top: int | None
+
+    def __call__(self, part: Any, units: Chunk) -> tuple[dict[int, Chunk], Any]:
+        sums = [part.sums_of(model) for model in range(part.models)]
+        values = {
+            (at, model): metric.compute(of_model)
+            for at, metric in enumerate(self.metrics)
+            for model, of_model in enumerate(sums)
+        }
+        means = {key: of_groups.mean() for key, of_groups in values.items()}
+        if not self.grouped:
+            return {}, means
+        units = {f"unit {at}": ids for at, ids in enumerate(units.values())}
+        chosen = np.flatnonzero(values[0, 0].used())
+        _, weights, exponent = values[0, 0].subset(chosen).terms()
+        used = {
+            "rows": part.rows[chosen].astype(np.int64),
+            WEIGHT: weights,
+            "exponent": np.full(len(chosen), exponent),
+        }
+        used |= {score_name(m): values[0, m].values[chosen] for m in range(len(sums))}
+        tables = {USED: used | take(units, chosen)}
+        if self.scales is not None:
+            tables[CLASSES] = self._classes(sums) | units
+        return tables, means
+
+    def _classes(self, sums: Sequence[ProbedSums]) -> Chunk:
+        pairs, table = sums[0].pairs(), {}
+        classes = {"positives": pairs.positives, "negatives": pairs.negatives}
+        for at, (name, weights) in enumerate(classes.items()):
+            powers = (pairs.exponents[at] if pairs.exponents else 0) - (self.top or 0)
+            table[name] = np.ldexp(
+                weights.astype(float), np.clip(powers, -2200, 2200).astype(np.int32)
+            )
+        with np.errstate(all="ignore"):  # scores may be infinite
+            for model, (of_model, scale) in enumerate(zip(sums, self.scales or (), strict=True)):
+                means = table[score_name(model)] = of_model.mean_scores()
+                if scale and any(scale):
+                    means = of_model.mean_scores(
+                        partial(probabilities, logits=scale[0], negative_sampling_rate=scale[1])
+                    )
+                table[f"chance {model}"] = means
+        return table
+
+
+def _units_of(table: Chunk) -> list[str]:
+    return [name for name in table if name.startswith("unit ")]
+
+
+def _weights(table: Chunk, exponent: int) -> Array:
+    return times_power_of_two(table[WEIGHT], table["exponent"] - exponent)
+
+
+@dataclass(frozen=True)
+class Census:
+    """Of the used groups."""
+
+    sizes: Array
+    counts: Array
+    """How many have each of the rising sizes."""
+    by_value: Array
+    """By model, how many have each step of the lead metric."""
+    by_weight: Array
+    """How many have each of fine, rising steps of weight; and their weight."""
+
+    @classmethod
+    def of(cls, used: Dataset, models: int, exponent: int) -> "Census":
+        of_sizes, by_value, by_weight = used.fold(partial(_count, models, exponent))
+        sizes, counts = np.array(sorted(of_sizes.items())).T
+        return cls(sizes, counts, by_value, by_weight[:, by_weight[0] > 0])
+
+    def share_of_heaviest(self, few: int) -> float:
+        counts, weights = self.by_weight[:, ::-1]
+        return float(np.interp(few, [0, *counts.cumsum()], [0, *weights.cumsum()]) / weights.sum())
+
+
+def _count(models: int, exponent: int, used: Chunk) -> tuple[dict[int, int], Array, Array]:
+    sizes, counts = (column.tolist() for column in np.unique(used["rows"], return_counts=True))
+    steps = (
+        (used[score_name(m)] * AUC_STEPS + (0.5 + 1e-9)).astype(np.intp) for m in range(models)
+    )
+    by_value = np.array([np.bincount(of_model, minlength=AUC_STEPS + 1) for of_model in steps])
+    weights = _weights(used, exponent)
+    bins = weights.astype(np.float32).view(np.int32) >> _WEIGHT_BITS
+    by_weight = [np.bincount(bins, each, 1 << (31 - _WEIGHT_BITS)) for each in (None, weights)]
+    return dict(zip(sizes, counts, strict=True)), by_value, np.array(by_weight)
+
+
+def by_size(
+    used: Dataset, models: int, exponent: int, largest: Sequence[int], intervals: bool
+) -> list[list[Outcome]]:
+    """The lead metric of each model, among the groups of up to each of these sizes and no fewer."""
+    ledger = Ledger(used.backend)
+    dealt, sums = used.deal(
+        partial(_terms_by_size, models, exponent, largest, intervals), intervals
+    )
+    ledger.enter(dealt)
+    found = []
+    for at in range(len(largest)):
+        *totals, weight = sums[at].tolist()
+        found.append([Outcome(total / weight if weight else math.nan, 0) for total in totals])
+        for model, outcome in enumerate(found[-1] if intervals and weight else ()):
+            outcome.influence = ledger.open(at * models + model, outcome.value)
+        settle(found[-1])
+    ledger.settle()
+    return found
+
+
+def _terms_by_size(
+    models: int, exponent: int, largest: Sequence[int], keeps: bool, used: Chunk
+) -> tuple[dict[int, Chunk], Any]:
+    kept, sums = [], {}
+    for at, groups in cut(used, np.asarray(np.searchsorted(largest, used["rows"]))).items():
+        weights, units = _weights(groups, exponent), only(groups, _units_of(groups))
+        totals = [groups[score_name(model)] * weights for model in range(models)]
+        sums[at] = np.array([column.sum() for column in (*totals, weights)])
+        kept += [entries(units, at * models + m, a, weights) for m, a in enumerate(totals) if keeps]
+    return {0: concatenate(kept)} if kept else {}, sums
+
+
+def auc_of_means(classes: Dealt, model: int) -> float:
+    """The AUC if each row had its group's mean score. A group's class is then one heavy row."""
+    rows, count = classes.pieces().map(partial(_as_heavy_rows, model)), 2 * classes.rows
+    size = sample_size(rows.backend, count)
+    sample, infinite = rows.fold(
+        lambda c: (Sample.of(c, size), int((~np.isfinite(c[score_name(0)])).sum()))
+    )
+    if infinite:
+        return math.nan
+    return Lists(rows, count, sample.rows, Listing(Layout(1)), ()).aucs(0)[0].outcome().value
+
+
+def _as_heavy_rows(model: int, classes: Chunk) -> Chunk:
+    mantissas, exponents = np.frexp(classes[score_name(model)])
+    means = np.ldexp(np.ldexp(mantissas, _MEAN_BITS).round(), exponents - _MEAN_BITS)
+    weights = np.append(classes["negatives"], classes["positives"])
+    labels = np.repeat(np.array([0, 1], np.uint8), length(classes))
+    return take({LABEL: labels, score_name(0): np.tile(means, 2), WEIGHT: weights}, weights > 0)
+
+
+def squared_misses(classes: Dealt, model: int, correction: float) -> float:
+    """Of the units' positives from their predictions times `correction`."""
+
+    def deal(groups: Chunk) -> tuple[dict[int, Chunk], None]:
+        predicted = groups[f"chance {model}"] * (groups["positives"] + groups["negatives"])
+        misses = only(groups, _units_of(groups)) | {
+            "miss": groups["positives"] - correction * predicted
+        }
+        return by_hash(misses, _units_of(groups), count), None
+
+    def add_up(misses: Chunk) -> float:
+        codes = numbered(misses, _units_of(misses))[0]
+        return float(np.square(np.bincount(codes, misses["miss"])).sum())
+
+    count = parts_for(classes.backend, classes.rows)
+    return float(classes.pieces().deal(deal)[0].parts().fold(add_up))

@@ -1,0 +1,157 @@
+"""One objective's rows, in memory or in parts, so that a diagnosis can ask questions of them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
+
+from rankgauge.columns.convert import Column
+from rankgauge.columns.rows import Rows, Scores
+from rankgauge.columns.series import column_to_series
+from rankgauge.engines.arranged import Arranged, arrange
+from rankgauge.engines.parted.chunks import Chunk, merged, only, take
+from rankgauge.engines.parted.datasets import Dataset, Dealt, Stream
+from rankgauge.engines.parted.layout import AGE, LABEL, WEIGHT, Layout, top_exponent
+from rankgauge.engines.parted.local import Local
+from rankgauge.engines.parted.rows import PartedRows, arranged_parts
+from rankgauge.kernels.jit import read_only
+from rankgauge.threads import in_threads, thread_count
+
+SHOWN_AT = "shown at"
+
+OfGroups: TypeAlias = Callable[[Any, Chunk], tuple[dict[int, Chunk], Any]]
+"""Takes whole groups (`Arranged` or `Giants`), and each one's unit."""
+OfRows: TypeAlias = Callable[[Arranged], Any]
+"""Takes rows whose groups may be cut."""
+
+
+@dataclass(frozen=True)
+class Extent:
+    ends: Sequence[tuple[Any, Any]]
+    """Each model's lowest and highest score."""
+    top: int | None
+    """The exponent of the heaviest row's weight; None if rows are not weighted."""
+
+
+class Inspected(Protocol):
+    binary: bool
+    grouped: bool
+    row_count: int
+    as_given: list[bool]
+    """By model: whether the scores are the model's own, rather than only in their order."""
+    has_matrices: bool
+    positions: Dataset | None
+    """With the labels and weights."""
+
+    @property
+    def extent(self) -> Extent: ...
+
+    def look(self, of_groups: OfGroups, of_rows: OfRows) -> tuple[Dealt, Any, Any]:
+        """What `of_groups` keeps, and the summaries of both."""
+
+
+class InMemory:
+    """It shares no memory with the caller's log, which may change in the meantime.
+
+    The grouped metrics have made such a copy anyway, so keeping it takes no work.
+    """
+
+    def __init__(
+        self, rows: Rows, arranged: Sequence[Arranged], intervals: bool, shown_at: Column | None
+    ) -> None:
+        self.binary, self.grouped = rows.labels is None, rows.keys is not None
+        self.row_count, self.as_given = len(rows), [model.as_given for model in rows.models]
+        self.has_matrices = rows.models[0].order.ndim > 1
+        self._arranged, self._rows, self._intervals = arranged, None, intervals
+        if not arranged and not self.has_matrices and (self.binary or self.grouped):
+            models = [Scores(model.order) for model in rows.models]
+            bare = replace(rows, models=models, group_weights=None, propensities=None)
+            self._rows = replace(bare, id_columns=(), kept=None).with_arrays(
+                lambda a: read_only(a.copy())
+            )
+        self.positions: Dataset | None = None
+        if shown_at is not None and self.binary and not self.has_matrices:
+            kept = np.arange(len(rows)) if rows.kept is None else rows.kept
+            own = {LABEL: rows.positive, WEIGHT: rows.weights, AGE: rows.ages}
+            chunk: Chunk = {name: c.copy() for name, c in own.items() if c is not None}
+            self.positions = Dataset.of(
+                Local(), chunk | {SHOWN_AT: column_to_series(shown_at.subset(kept))}
+            )
+
+    @cached_property
+    def _parts(self) -> Sequence[Arranged]:
+        if (rows := self._rows) is None:
+            return self._arranged
+        if not self.grouped:
+            rows = replace(rows, list_length=len(rows), clusters=None)
+        clusters = rows.clusters if self._intervals and rows.clusters is not rows.keys else None
+        self._rows = None
+        return in_threads(lambda make: make(), arrange(rows, clusters=clusters))
+
+    @cached_property
+    def extent(self) -> Extent:
+        def of_part(part: Arranged) -> tuple[Any, int | None]:
+            weights = {WEIGHT: part.groups.weights, AGE: part.groups.ages}
+            top = top_exponent({name: c for name, c in weights.items() if c is not None})
+            return [(scores.min(), scores.max()) for scores in part.scores], top
+
+        ends, tops = zip(*in_threads(of_part, self._parts), strict=True)
+        by_model = map(np.array, zip(*ends, strict=True))
+        return Extent(
+            [(e.min(), e.max()) for e in by_model], None if tops[0] is None else max(tops)
+        )
+
+    def look(self, of_groups: OfGroups, of_rows: OfRows) -> tuple[Dealt, Any, Any]:
+        def loaded(at: int, part: Arranged) -> Chunk:
+            units = (
+                np.arange(len(part.rows)) + (at << 32) if part.clusters is None else part.clusters
+            )
+            return {"units": units, "part": part.afresh()}
+
+        def work(chunk: Chunk) -> tuple[dict[int, Chunk], Any]:
+            kept, summary = of_groups(chunk["part"], only(chunk, ["units"]))
+            return kept, (summary, of_rows(chunk["part"]))
+
+        loaders = [partial(loaded, *entry) for entry in enumerate(self._parts)]
+        parts = Dataset(Local(workers=thread_count()), (Stream(lambda: loaders, None),))
+        dealt, (groups, rows) = parts.deal(work)
+        return dealt, groups, rows
+
+
+@dataclass
+class InParts:
+    rows: PartedRows
+    binary: bool
+    extent: Extent
+
+    def __post_init__(self) -> None:
+        layout, sample = self.rows.layout, self.rows.sample
+        self.grouped, self.row_count = bool(layout.ids), self.rows.count
+        self.as_given = [model not in layout.unranked for model in range(layout.models)]
+        self.has_matrices = layout.scores(sample, 0).order.ndim > 1
+        is_known = SHOWN_AT in sample and self.binary and not self.has_matrices
+        self.positions = self.rows.pieces if is_known else None
+
+    def look(self, of_groups: OfGroups, of_rows: OfRows) -> tuple[Dealt, Any, Any]:
+        layout = self.rows.layout
+        work = partial(_look, layout, of_groups, of_rows)
+        dealt, (groups, rows) = self.rows.look(work, 0, keeps=True, slices=False)
+        cut = self.rows.giant_rows if self.grouped else self.rows.pieces
+        return dealt, groups, merged(rows, cut.fold(partial(_of_fragments, layout, of_rows)))
+
+
+def _look(
+    layout: Layout, of_groups: OfGroups, of_rows: OfRows, _: int, part: Any, chunk: Chunk
+) -> tuple[dict[int, Chunk], Any]:
+    kept, summary = of_groups(
+        part, take(only(chunk, layout.units or layout.ids), part.example_rows)
+    )
+    return kept, (summary, of_rows(part) if isinstance(part, Arranged) else None)
+
+
+def _of_fragments(layout: Layout, of_rows: OfRows, chunk: Chunk) -> Any:
+    bare = {name: column for name, column in chunk.items() if name != "group_weights"}
+    (whole,) = arranged_parts(replace(layout, ids=()), 0, bare)
+    return of_rows(whole)

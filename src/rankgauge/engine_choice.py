@@ -1,0 +1,89 @@
+"""Choose where an evaluation runs, and open its log there."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import TYPE_CHECKING, Any
+
+from rankgauge import memory_limit
+from rankgauge.columns.checks import MOST_ROWS
+from rankgauge.columns.convert import is_instance
+from rankgauge.errors import InputError
+from rankgauge.logs.loading import Reading
+from rankgauge.logs.plan import check_plan
+from rankgauge.request import Request
+from rankgauge.threads import thread_count
+
+if TYPE_CHECKING:
+    from rankgauge.logs.large import LargeLog
+
+# Larger parts are no faster, and smaller ones spend their time in Python.
+MOST_PART_ROWS, FEWEST_PART_ROWS = 1 << 22, 1 << 12
+_ROWS_WORTH_A_THREAD = 1 << 19
+_ALWAYS_FITS = 50_000_000  # bytes
+_SPARK_TASK_BYTES = "1GB"
+_SPARK_ROW_BYTES = 24
+
+
+def is_for_spark(source: Any, engine: str) -> bool:
+    return engine == "spark" or is_instance(source, "pyspark.sql", "DataFrame")
+
+
+def _bytes_per_row(request: Request, stored: int, in_parts: bool) -> int:
+    """At the peak, for a row whose columns take `stored` bytes."""
+    most = 0
+    for task in request.tasks:
+        scopes = [metric.definition.scope for metric in task.metrics]
+        pooled = sum(scope != "groups" for scope in scopes) * len(request.models)
+        if in_parts:  # a row is in a list of each breakdown, and has terms in each
+            most = max(
+                most, (1 + len(request.breakdowns)) * (40 + 32 * len(scopes) * len(request.models))
+            )
+        else:
+            most = max(most, 16 + 24 * min(pooled, 4) + 8 * len(request.breakdowns))
+    return (6 if in_parts else 3) * stored + most
+
+
+def _part_rows(room: int, request: Request, stored: int) -> int:
+    return max(room // _bytes_per_row(request, stored, in_parts=True), FEWEST_PART_ROWS)
+
+
+@contextmanager
+def opened(source: Any, request: Request, in_parts: bool = False) -> Iterator["Reading | LargeLog"]:
+    """A `Reading` if the log fits in memory. Spill files and Spark's caches go at the end."""
+    settings, stages = request.settings, [task.stage for task in request.tasks]
+    check_plan(settings)
+    folder = memory_limit.spill_folder(settings.temp_dir)
+    with_rows = settings.intervals and not all(stage.cluster for stage in stages)
+    sessions = settings.session_gap is not None
+    if is_for_spark(source, settings.engine):
+        try:
+            from rankgauge.engines.parted.spark import Spark
+            from rankgauge.logs.spark import open_in_spark, session_of
+        except ImportError as error:
+            raise InputError(
+                f"The Spark engine needs {error.name}. Install rankgauge's extra 'spark'."
+            ) from None
+        room = memory_limit.bytes_in(settings.memory_limit or _SPARK_TASK_BYTES)
+        rows = min(_part_rows(room, request, _SPARK_ROW_BYTES), MOST_PART_ROWS)
+        with closing(Spark(session_of(source), rows)) as spark:
+            log, stored = open_in_spark(source, settings, stages, spark, with_rows)
+            log.settle(stored, sessions)
+            yield log
+        return
+    reading = Reading(source, settings, stages)
+    rows, width = reading.size()
+    needed = rows * _bytes_per_row(request, width, in_parts=False)
+    is_small = settings.memory_limit is None and needed < _ALWAYS_FITS and not in_parts
+    room = needed if is_small else memory_limit.room(settings.memory_limit)
+    if needed <= room and rows <= MOST_ROWS and not in_parts:
+        yield reading
+        return
+    from rankgauge.engines.parted.local import Local
+    from rankgauge.logs.spilled import open_spilled
+
+    at_once = _part_rows(room, request, width)
+    workers = min(max(at_once // _ROWS_WORTH_A_THREAD, 1), thread_count())
+    with closing(Local(min(at_once // workers, MOST_PART_ROWS), workers, folder)) as backend:
+        log, stored = open_spilled(reading, backend, with_rows)
+        log.settle(stored, sessions)
+        yield log

@@ -1,0 +1,219 @@
+"""One objective's checked rows in chunks: whole groups where they fit, and giants apart."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from rankgauge.engines import custom_weights
+from rankgauge.engines.arranged import Arranged, arrange
+from rankgauge.engines.parted.chunks import (
+    Chunk,
+    Sample,
+    by_hash,
+    concatenate,
+    length,
+    merged,
+    numbered,
+    only,
+    take,
+)
+from rankgauge.engines.parted.datasets import Change, Dataset, Dealt, parts_for, sample_size
+from rankgauge.engines.parted.giants import Giants
+from rankgauge.engines.parted.layout import GIANT, Layout
+from rankgauge.engines.parted.lists import Listing, Lists
+from rankgauge.metrics.sums import GroupWithoutWeight
+
+Look: TypeAlias = Callable[[int, Any, Chunk], tuple[dict[int, Chunk], Any]]
+"""From a list, some of its groups (`Arranged` or `Giants`) and the chunk of their example rows."""
+
+_GIANTS_PER_PART = 4  # a group is a giant if a part could not hold this many like it
+
+
+@dataclass
+class PartedRows:
+    layout: Layout
+    count: int
+    sample: Chunk
+    pieces: Dataset
+    """All rows."""
+    whole_groups: Dataset
+    fragments: Dealt
+    """The giants' rows."""
+    examples: Chunk | None = None
+    """A row of each giant."""
+    changes: tuple[Change, ...] = ()
+    _answers: dict[Any, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, dealt: Dealt, layout: Layout, sample: Chunk) -> "PartedRows":
+        """From rows that are dealt by group, if there are groups."""
+        backend = dealt.backend
+        rows = cls(layout, dealt.rows, sample, dealt.pieces(), Dataset(backend), dealt.only([]))
+        if not layout.ids:
+            return rows
+        large = dealt.only(at for at, size in dealt.sizes.items() if size > backend.part_rows)
+        rows.whole_groups = dealt.only(dealt.sizes.keys() - large.sizes.keys()).parts()
+        if large.sizes:
+            count = parts_for(backend, large.rows)
+            again, examples = large.pieces().deal(
+                partial(_part_giants, layout, _giants_in(large, layout), count)
+            )
+            rows.whole_groups += again.only(range(count)).parts()
+            rows.fragments, rows.examples = again.only([count]), examples and examples.rows
+        return rows
+
+    def changed(self, change: Change) -> "PartedRows":
+        """With other labels or scores."""
+        return PartedRows(
+            self.layout,
+            self.count,
+            change(self.sample),
+            self.pieces.map(change),
+            self.whole_groups.map(change),
+            self.fragments,
+            self.examples and change(self.examples),
+            (*self.changes, change),
+        )
+
+    @cached_property
+    def lists(self) -> Lists:
+        """Of all rows, whatever their groups."""
+        return Lists(self.pieces, self.count, self.sample, Listing(self.layout), self.layout.units)
+
+    @cached_property
+    def giant_rows(self) -> Dataset:
+        rows = self.fragments.pieces()
+        for change in self.changes:
+            rows = rows.map(change)
+        return rows
+
+    @cached_property
+    def _giant_lists(self) -> Lists:
+        assert self.examples is not None
+        count = self.fragments.rows
+        size = sample_size(self.pieces.backend, count * (1 + len(self.layout.views)))
+        sample = self.giant_rows.fold(lambda chunk: Sample.of(chunk, size)).rows
+        listing = Listing(self.layout, length(self.examples))
+        return Lists(self.giant_rows, count, sample, listing, ["propensities"])
+
+    def giants(self, depth: int) -> Iterator[tuple[int, Giants, Chunk]]:
+        """For each slice. Without groups, all of its rows are one giant."""
+        if not self.layout.ids:
+            yield 0, Giants(self.lists, [0], depth, self._answers), self.sample
+        if (examples := self.examples) is None:
+            return
+        by_slice: dict[int, list[int]] = {}
+        for key in sorted(self._giant_lists.totals):
+            by_slice.setdefault(key // length(examples), []).append(key)
+        for slice_, keys in by_slice.items():
+            giants = Giants(self._giant_lists, keys, depth, self._answers)
+            own = np.array(keys) % length(examples)
+            giants.example_rows = giants.clusters = own
+            if "group_weights" in examples:
+                giants.custom_weights = examples["group_weights"][own]
+            yield slice_, giants, examples
+
+    def look(self, work: Look, depth: int, keeps: bool, slices: bool = True) -> tuple[Dealt, Any]:
+        """At every group of every list, or of list 0 alone."""
+        dealt, found = self.whole_groups.deal(
+            partial(look_at, self.layout, work, depth, slices), keeps
+        )
+        lists = (entry for entry in self.giants(depth) if slices or not entry[0])
+        kept, of_giants = _gathered(self.layout, work, lists)
+        for destination, chunk in kept.items():
+            dealt += Dataset.of(dealt.backend, chunk).deal(partial(_to, destination))[0]
+        return dealt, merged(found, of_giants)
+
+
+def _to(destination: int, chunk: Chunk) -> tuple[dict[int, Chunk], None]:
+    return {destination: chunk}, None
+
+
+def arranged_parts(
+    layout: Layout, depth: int, chunk: Chunk, check: bool = False
+) -> Iterator[Arranged]:
+    """Their clusters are the example rows, at which the chunk has each group's unit."""
+    for make in arrange(
+        layout.checked_rows(chunk) if check else layout.rows(chunk), depth, track_rows=True
+    ):
+        part = make()
+        part.clusters = part.example_rows
+        yield part
+
+
+def look_at(
+    layout: Layout, work: Look, depth: int, slices: bool, chunk: Chunk
+) -> tuple[dict[int, Chunk], Any]:
+    parts = (
+        (list_, part, rows)
+        for list_, rows in (layout.lists(chunk) if slices else [(0, chunk)])
+        for part in arranged_parts(layout, depth, rows, check=not list_)
+    )
+    return _gathered(layout, work, parts)
+
+
+def _gathered(
+    layout: Layout, work: Look, parts: Iterator[tuple[int, Any, Chunk]]
+) -> tuple[dict[int, Chunk], Any]:
+    kept: dict[int, list[Chunk]] = {}
+    total = None
+    for list_, part, rows in parts:
+        try:
+            own, summary = work(list_, part, rows)
+        except GroupWithoutWeight as error:
+            raise custom_weights.lacking(layout.rows(rows), error.args[0]) from None
+        kept, total = (
+            merged(kept, {to: [chunk] for to, chunk in own.items()}),
+            merged(total, summary),
+        )
+    return {destination: concatenate(chunks) for destination, chunks in kept.items()}, total
+
+
+def _giants_in(large: Dealt, layout: Layout) -> Chunk:
+    """Their ids, judged by a sample. Any choice of groups gives the same values."""
+    size, ids = _GIANTS_PER_PART * sample_size(large.backend, large.rows), layout.ids
+    sample: Chunk = large.pieces().fold(lambda chunk: Sample.of(only(chunk, ids), size)).rows
+    codes, firsts = numbered(sample, ids)
+    rows = np.bincount(codes) * (large.rows / len(codes))
+    return take(sample, firsts[_GIANTS_PER_PART * rows > large.backend.part_rows])
+
+
+@dataclass(frozen=True)
+class _Examples:
+    """A summary: one row of each giant, which all of its rows agree with where they must."""
+
+    layout: Layout
+    rows: Chunk
+
+    @classmethod
+    def of(cls, layout: Layout, chunk: Chunk) -> "_Examples":
+        if layout.check_units or "group_weights" in chunk:
+            for _ in arranged_parts(layout, 0, chunk, check=True):
+                pass
+        order = np.arange(length(chunk))
+        if "group_weights" in chunk:  # a weight that is missing anywhere is missing
+            order = np.argsort(~np.isnan(chunk["group_weights"]), kind="stable")
+        return cls(layout, take(chunk, order[np.unique(chunk[GIANT][order], return_index=True)[1]]))
+
+    def __add__(self, other: "_Examples") -> "_Examples":
+        return self.of(self.layout, concatenate([self.rows, other.rows]))
+
+
+def _part_giants(
+    layout: Layout, giants: Chunk, count: int, chunk: Chunk
+) -> tuple[dict[int, Chunk], Any]:
+    """The giants' rows go to destination `count`, and the others are dealt anew."""
+    known = length(giants)
+    codes, firsts = numbered(concatenate([giants, only(chunk, layout.ids)]), layout.ids)
+    giant_of = np.full(len(firsts), -1, np.int32)
+    giant_of[codes[:known]] = np.arange(known)
+    which = giant_of[codes[known:]]
+    fragments = take(chunk | {GIANT: which}, np.flatnonzero(which >= 0))
+    others = take(chunk, np.flatnonzero(which < 0))
+    dealt = by_hash(others, layout.ids, count, salt=1) if length(others) else {}
+    return dealt | {count: fragments}, _Examples.of(layout, fragments) if length(
+        fragments
+    ) else None

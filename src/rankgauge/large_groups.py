@@ -1,0 +1,100 @@
+"""The per-group table of a large log. It is too long to keep, so the log is read again for it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import polars as pl
+
+from rankgauge.engine_choice import opened
+from rankgauge.engines.group_sums import depth_of
+from rankgauge.engines.grouped import summarise
+from rankgauge.engines.parted.chunks import Chunk, take
+from rankgauge.engines.parted.layout import Layout
+from rankgauge.engines.parted.rows import PartedRows, arranged_parts
+from rankgauge.engines.wanted import ONLY_VALUES, Wanted
+from rankgauge.errors import InputError
+from rankgauge.large_objectives import LargeObjectives
+from rankgauge.logs.large import LargeLog
+from rankgauge.logs.pipeline import SESSION
+from rankgauge.metrics.definition import Metric
+from rankgauge.metrics.means import GroupMean
+from rankgauge.report.groups import KeptGroups
+from rankgauge.request import Request, Task
+
+
+@dataclass(frozen=True)
+class _Tables:
+    layout: Layout
+    task: Task
+    models: Sequence[str]
+    means: Mapping[int, GroupMean] | None = None
+
+    @property
+    def metrics(self) -> dict[int, Metric]:
+        return {at: m for at, m in enumerate(self.task.metrics) if m.definition.scope == "groups"}
+
+    def means_of(self, _: int, part: Any, __: Chunk) -> tuple[dict[int, Chunk], Any]:
+        means = summarise(part, self.metrics, ONLY_VALUES).means
+        return {}, {at: means[at, 0] for at in self.metrics}
+
+    def of_parts(self, parts: Sequence[Any], rows: Chunk) -> pl.DataFrame:
+        kept = [summarise(part, self.metrics, Wanted(groups=True)).kept for part in parts]
+        names = [*self.task.stage.group, SESSION][: len(self.layout.ids)]
+        groups = KeptGroups.of(
+            [part for part in kept if part],
+            self.task.metrics,
+            names,
+            lambda at: [rows[name][at] for name in self.layout.ids],
+        )
+        return groups.table(self.models, self.task.stage.name, self.means)
+
+    def of_chunk(self, chunk: Chunk) -> pl.DataFrame:
+        return self.of_parts(
+            list(arranged_parts(self.layout, depth_of(self.metrics.values()), chunk)), chunk
+        )
+
+
+@dataclass
+class ReadAgain:
+    source: Any
+    request: Request | None
+    used: Mapping[str | None, int]
+    """The rows that each objective had in the report."""
+
+    def __call__(self) -> Any:
+        if self.request is None:
+            raise InputError("A pickled report of a large log has no groups. Evaluate it again.")
+        return _per_group_table(self.source, self.request, self.used)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ReadAgain, (None, None, {})
+
+
+def _per_group_table(source: Any, request: Request, used: Mapping[str | None, int]) -> Any:
+    tables = []
+    with opened(source, replace(request, breakdowns=[]), in_parts=True) as log:
+        assert isinstance(log, LargeLog)
+        objectives = LargeObjectives(log, replace(request, breakdowns=[]), diagnosis=False)
+        for task in request.tasks:
+            if used[task.stage.name] and any(m.definition.scope == "groups" for m in task.metrics):
+                rows = objectives.scan(task)[1].rows
+                if rows is None or rows.count != used[task.stage.name]:
+                    raise InputError(
+                        "The log has changed since it was evaluated. Evaluate it again."
+                    )
+                tables.append(_table_of(rows, _Tables(rows.layout, task, request.models)))
+    if not tables:
+        raise InputError("A per-group table needs a group and a metric such as gauc.")
+    return log.batches.backend.stacked(tables)
+
+
+def _table_of(rows: PartedRows, tables: _Tables) -> Any:
+    depth, backend = depth_of(tables.metrics.values()), rows.pieces.backend
+    tables = replace(tables, means=rows.look(tables.means_of, depth, keeps=False, slices=False)[1])
+    like = tables.of_chunk(take(rows.sample, slice(1)))
+    frames = [backend.frame(s.source, tables.of_chunk, like) for s in rows.whole_groups.streams]
+    for _, giants, examples in rows.giants(depth):
+        source = backend.source_of(tables.of_parts([giants], examples).to_dict())
+        frames.append(backend.frame(source, pl.DataFrame, like))
+    return backend.stacked(frames, sorted_by=like.columns[: like.columns.index("rows")])

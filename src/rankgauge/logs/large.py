@@ -1,0 +1,257 @@
+"""A log that is read in batches. Each batch goes through the ordinary pipeline.
+
+What depends on other rows is settled first, in passes of its own: the types of text, windows,
+group sizes, quantiles and sessions.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+import polars as pl
+
+from rankgauge.columns.matrix import to_column_or_matrix
+from rankgauge.columns.series import column_to_series
+from rankgauge.engines.parted.chunks import Chunk, Most, by_hash, length, only
+from rankgauge.engines.parted.datasets import Dataset, Dealt, parts_for
+from rankgauge.engines.parted.quantiles import quantiles_of
+from rankgauge.errors import InputError, counted
+from rankgauge.logs import expressions, text
+from rankgauge.logs.derived import quantile_shares, sources_of, times_of, values_to_cut
+from rankgauge.logs.joins import Joined
+from rankgauge.logs.loading import Counts, Loaded, filtered_by
+from rankgauge.logs.pipeline import Known, Pipeline, recipes, session_name
+from rankgauge.logs.plan import Stage, choosing_rows, named_in
+from rankgauge.logs.table import Recipe, Table
+from rankgauge.settings import Derived, Estimate, Join, LabelRule, Settings, listed
+
+PipelineWork: TypeAlias = Callable[[Pipeline], tuple[dict[int, Chunk], Any]]
+_KEY = "\0key"
+
+
+def unmatched_name(title: str) -> str:
+    """Of the column that marks the rows which a join found no match for."""
+    return f"\0unmatched {title}"
+
+
+@dataclass(frozen=True)
+class Reader:
+    """Makes a pipeline of a batch, wherever that is."""
+
+    settings: Settings
+    stages: list[Stage]
+    as_text: frozenset[str]
+    joins: Sequence[tuple[Join, str]] = ()
+    """With their titles."""
+    early: Sequence[str] = ()
+    """The conditions on the log's own columns."""
+    known: Known = field(default_factory=Known)
+
+    def table(self, batch: Chunk, derived: dict[str, Recipe]) -> Table:
+        first_row = getattr(batch, "first_row", None)
+        stored = {}
+        for name, values in batch.items():
+            is_sql = not name.isidentifier() and name in self.known.expressions
+            column = to_column_or_matrix(f"{'Expression' if is_sql else 'Column'} {name!r}", values)
+            stored[name] = replace(column, first_row=first_row)
+        return Table(
+            stored, self.as_text & set(batch), derived, types=self.known.types, first_row=first_row
+        )
+
+    def _load(self, batch: Chunk, derived: dict[str, Recipe]) -> Loaded:
+        whole = self.table(batch, derived)
+        joins = [
+            Joined(
+                whole, join, title, batch[unmatched_name(title)].fill_null(False).to_numpy(), set()
+            )
+            for join, title in self.joins
+        ]
+        return filtered_by(whole, listed(self.settings.where), self.early, joins)
+
+    def pipeline(self, batch: Chunk) -> Pipeline:
+        return Pipeline(partial(self._load, batch), self.settings, self.stages, self.known)
+
+    def run(self, work: PipelineWork, batch: Chunk) -> tuple[dict[int, Chunk], Any]:
+        with in_batch(batch):
+            pipeline = self.pipeline(batch)
+            kept, summary = work(pipeline)
+        return kept, (pipeline.loaded.counts, summary)
+
+
+@contextmanager
+def in_batch(batch: Chunk) -> Iterator[None]:
+    """A message counts only the rows at hand."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"In a batch of {counted(length(batch), 'row')}: {error}") from None
+
+
+@dataclass
+class LargeLog:
+    batches: Dataset
+    rows: int
+    reader: Reader
+    before: Counts = field(default_factory=Counts)
+    """What happened to rows before they became batches."""
+    counts: Counts = field(default_factory=Counts)
+    """After the first pass."""
+    files: Sequence[Path] = ()
+
+    def deal(self, work: PipelineWork, keeps: bool = True) -> tuple[Dealt, Any]:
+        dealt, found = self.batches.deal(partial(self.reader.run, work), keeps)
+        counts, summary = found or (Counts(), None)
+        self.counts = self.before + counts
+        self.counts.require_rows(listed(self.reader.settings.where))
+        return dealt, summary
+
+    def fold(self, summarise: Callable[[Pipeline], Any]) -> Any:
+        """Of the batches in which the conditions leave some rows."""
+        return self.deal(lambda p: ({}, summarise(p) if len(p.loaded.filtered) else None), False)[1]
+
+    def _know(self, **facts: Any) -> None:
+        self.reader = replace(self.reader, known=replace(self.reader.known, **facts))
+
+    def settle(self, stored: Sequence[str], sessions: bool) -> None:
+        """`stored` are the batches' columns."""
+        settings, stages = self.reader.settings, self.reader.stages
+        steps = list(_in_order(named_in(settings, stages), stored, settings))
+        self._settle_types(steps, stored)
+        for step in steps:
+            if step not in stored and step not in settings.columns and expressions.spans_rows(step):
+                self._add_column(
+                    step, expressions.partitioned_by(step), partial(_window, step), plain=True
+                )
+        for name, recipe in ((step, settings.columns.get(step)) for step in steps):
+            if isinstance(recipe, Derived) and recipe.group_size:
+                self._add_column(name, sources_of(recipe, settings), partial(_of_filtered, name))
+            elif isinstance(recipe, Derived) and recipe.quantiles:
+                values = self.deal(partial(_values_to_cut, name, recipe))[0]
+                edges = quantiles_of(values, quantile_shares(recipe))
+                self._know(quantiles={**self.reader.known.quantiles, name: edges})
+        for user in dict.fromkeys(stage.group[0] for stage in stages if sessions and stage.group):
+            self._add_column(session_name(user), [user], partial(_sessions, user))
+        if settings.half_life:
+            self._know(newest=(self.fold(_newest) or Most(0)).value)
+
+    def _settle_types(self, steps: list[str], stored: Sequence[str]) -> None:
+        settings, stages = self.reader.settings, self.reader.stages
+        typed = _in_order(_typed_in(settings, stages, steps, stored), stored, settings)
+        if names := [
+            n for n in typed if n in self.reader.as_text and n not in self.reader.known.types
+        ]:
+            self._know(types={**self.reader.known.types, **text_types(self.batches, names)})
+
+    def _add_column(
+        self, name: str, keys: list[str], compute: Callable[[Any], pl.Series], plain: bool = False
+    ) -> None:
+        """Bring rows with equal keys together, and compute a column there.
+
+        `compute` takes the whole table if `plain`, and otherwise the pipeline.
+        """
+        deal = partial(
+            _by_keys, self.reader, keys, plain, parts_for(self.batches.backend, self.rows)
+        )
+        parts = self.batches.deal(deal)[0].parts()
+        self.batches = parts.map(partial(_with_column, self.reader, name, compute, plain))
+
+
+def text_types(batches: Dataset, names: Sequence[str]) -> dict[str, Any]:
+    """The types that all values of these text columns have."""
+    found = batches.fold(lambda batch: {name: text.Types.of(batch[name]) for name in names})
+    return {name: types.common for name, types in (found or {}).items()}
+
+
+def _in_order(
+    texts: Sequence[str], stored: Sequence[str], settings: Settings, seen: set[str] | None = None
+) -> Iterator[str]:
+    """These names and expressions, each after all that it is made of."""
+    seen = set() if seen is None else seen
+    for name in texts:
+        if name not in seen:
+            seen.add(name)
+            yield from _in_order(_made_of(name, stored, settings), stored, settings, seen)
+            yield name
+
+
+def _made_of(name: str, stored: Sequence[str], settings: Settings) -> list[str]:
+    if name in stored:
+        return []
+    if name in settings.columns:
+        return sources_of(settings.columns[name], settings)
+    return expressions.columns_in(name, [*stored, *settings.columns])
+
+
+def _typed_in(
+    settings: Settings, stages: list[Stage], steps: list[str], stored: Sequence[str]
+) -> list[str]:
+    """Those of the steps that give text a type. Ids, scores and labels take it as it is."""
+    computed = [step for step in steps if step not in stored and step not in settings.columns]
+    rules = [s.label.positive for s in stages if isinstance(s.label, LabelRule)]
+    own = listed(settings.propensity.where) if isinstance(settings.propensity, Estimate) else []
+    return [*computed, *choosing_rows(settings, stages), *rules, *own, *listed(settings.time)]
+
+
+def _plain_table(reader: Reader, batch: Chunk) -> Table:
+    return reader.table(batch, recipes(reader.settings, reader.known, None))
+
+
+def _by_keys(
+    reader: Reader, keys: list[str], plain: bool, count: int, batch: Chunk
+) -> tuple[dict[int, Chunk], None]:
+    with in_batch(batch):
+        if plain:
+            columns = [_plain_table(reader, batch).series(key) for key in keys]
+        else:
+            pipeline = reader.pipeline(batch)
+            columns = [_of_filtered(key, pipeline) for key in keys]
+    names = [f"{_KEY} {at}" for at in range(len(keys))]
+    dealt = by_hash(batch | dict(zip(names, columns, strict=True)), names, count)
+    return {to: only(rows, list(batch)) for to, rows in dealt.items()}, None
+
+
+def _with_column(
+    reader: Reader, name: str, compute: Callable[[Any], pl.Series], plain: bool, part: Chunk
+) -> Chunk:
+    return part | {name: compute(_plain_table(reader, part) if plain else reader.pipeline(part))}
+
+
+def _window(expression: str, table: Table) -> pl.Series:
+    return column_to_series(table.ids(expression))
+
+
+def _for_all_rows(pipeline: Pipeline, of_filtered: Callable[[Table], pl.Series]) -> pl.Series:
+    """Null in the rows that the conditions drop."""
+    whole, filtered = pipeline.loaded.whole, pipeline.loaded.filtered
+    if not len(filtered):
+        return pl.Series([None], dtype=pl.Int64).new_from_index(0, len(whole))
+    values = of_filtered(filtered)
+    if filtered.origin is None:
+        return values
+    rows = pl.Series([None], dtype=pl.Int64).new_from_index(0, len(whole))
+    return values.gather(rows.scatter(filtered.origin, np.arange(len(filtered))))
+
+
+def _of_filtered(name: str, pipeline: Pipeline) -> pl.Series:
+    return _for_all_rows(pipeline, lambda table: column_to_series(table.ids(name)))
+
+
+def _sessions(user: str, pipeline: Pipeline) -> pl.Series:
+    return _for_all_rows(pipeline, lambda _: pipeline.sessions_of(user).cast(pl.Int64))
+
+
+def _values_to_cut(name: str, recipe: Derived, pipeline: Pipeline) -> tuple[dict[int, Chunk], None]:
+    table = pipeline.loaded.filtered
+    if not len(table):
+        return {}, None
+    return {0: {"values": values_to_cut(table, recipe, pipeline.used_rows(name, table))}}, None
+
+
+def _newest(pipeline: Pipeline) -> Most | None:
+    times = times_of(pipeline.loaded.filtered, pipeline.settings)
+    newest: Any = times.ticks.max()
+    return None if newest is None else Most(int(newest // times.per_second))

@@ -83,7 +83,7 @@ def two_models(columns):
 
 
 # The mean of a tie's lowest and highest rank. This is faster than counting over a window frame.
-_SQL = """
+WINDOW_SQL = """
 WITH ranked AS (
     SELECT {keys}, y, rank() OVER w AS lowest, cume_dist() OVER w AS highest_share
     FROM log WINDOW w AS (PARTITION BY {keys} ORDER BY s)
@@ -114,7 +114,7 @@ def _duckdb(columns, keys):
     connection = duckdb.connect()
     connection.execute("SET enable_progress_bar = false")
     connection.from_arrow(pl.DataFrame(columns).to_arrow()).create("log")
-    sql = (_WEIGHTED_SQL if "w" in columns else _SQL).format(keys=", ".join(keys))
+    sql = (_WEIGHTED_SQL if "w" in columns else WINDOW_SQL).format(keys=", ".join(keys))
     return {"DuckDB window": lambda: connection.execute(sql).fetchall()[0][0]}
 
 

@@ -21,10 +21,15 @@ def in_memory(case):
 
 @pytest.fixture(params=["spilled in tiny parts", "spilled", "spark"])
 def evaluate(request, monkeypatch, tmp_path):
-    """Parts hold 40 or 300 rows. Spark's partitions are uneven, and some are empty."""
-    monkeypatch.setattr(engine_choice, "FEWEST_PART_ROWS", 40 if "tiny" in request.param else 300)
+    """Parts hold 40 or 300 rows. Spark's partitions are uneven, and some are empty.
+
+    Giants take Spark many jobs, so there they are only in the cases with the most metrics.
+    """
 
     def run(log=LOG, **settings):
+        if request.param != "spark" or len(settings.get("metrics", "")) > 30:
+            rows = 40 if "tiny" in request.param else 300
+            monkeypatch.setattr(engine_choice, "FEWEST_PART_ROWS", rows)
         if request.param == "spark":
             log = (
                 request.getfixturevalue("spark")

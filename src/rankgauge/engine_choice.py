@@ -36,11 +36,11 @@ def _bytes_per_row(request: Request, stored: int, in_parts: bool) -> int:
         pooled = sum(scope != "groups" for scope in scopes) * len(request.models)
         if in_parts:  # a row is in a list of each breakdown, and has terms in each
             most = max(
-                most, (1 + len(request.breakdowns)) * (40 + 32 * len(scopes) * len(request.models))
+                most, (1 + len(request.breakdowns)) * (60 + 40 * len(scopes) * len(request.models))
             )
         else:
             most = max(most, 16 + 24 * min(pooled, 4) + 8 * len(request.breakdowns))
-    return (6 if in_parts else 3) * stored + most
+    return (9 if in_parts else 3) * stored + most
 
 
 def _part_rows(room: int, request: Request, stored: int) -> int:

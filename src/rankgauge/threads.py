@@ -6,7 +6,8 @@ Threads live for one call. A lasting pool, ours or Numba's, would hang in a fork
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 import numpy as np
@@ -77,6 +78,26 @@ def in_threads(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Re
     if failures:
         raise failures[min(failures)]  # the same one in every run
     return [results[index] for index in range(len(items))]
+
+
+def streamed(
+    work: Callable[[Item], Result], items: Iterable[Item], workers: int
+) -> Generator[Result, None, None]:
+    """`map(work, items)` on so many threads, which take only a few items ahead."""
+    if workers == 1:
+        yield from map(work, items)
+        return
+    running: deque[Future[Result]] = deque()
+    pool = ThreadPoolExecutor(workers, initializer=setattr, initargs=(_working, "shared", True))
+    try:
+        for item in items:
+            running.append(pool.submit(work, item))
+            if len(running) > workers:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def blocks(rows: int, size: int = BLOCK_ROWS) -> list[slice]:

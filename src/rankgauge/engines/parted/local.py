@@ -1,5 +1,7 @@
 """The backend for one machine. It keeps chunks in spill files, or in memory if they are few."""
 
+import ctypes
+import gc
 import os
 import pickle
 import sys
@@ -9,9 +11,8 @@ import weakref
 from array import array
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from functools import partial
-from itertools import islice
 from typing import Any, TypeAlias
 
 import polars as pl
@@ -19,7 +20,7 @@ import polars as pl
 from rankgauge.engines.parted.chunks import Chunk, concatenate, length, merged
 from rankgauge.engines.parted.datasets import Work
 from rankgauge.errors import InputError
-from rankgauge.threads import in_threads
+from rankgauge.threads import streamed
 
 Source: TypeAlias = Callable[[], Iterable[Callable[[], Chunk]]]
 """Gives a loader for each chunk, so that a chunk is loaded by the thread that uses it."""
@@ -33,33 +34,36 @@ class _Shelf:
         self._lock = threading.Lock()
         self._index: dict[int, array[int]] = defaultdict(lambda: array("q"))
 
-    def put(self, piece: Chunk) -> tuple[int, int]:
+    def put(self, piece: Chunk) -> tuple[int, int, int]:
+        """Gives its address."""
         with self._lock:
             self._pieces.append(piece)
-            return len(self._pieces) - 1, 0
+            return 0, len(self._pieces) - 1, 0
 
-    def get(self, place: int, size: int) -> Chunk:
+    def get(self, file: int, place: int, size: int) -> Chunk:
         return self._pieces[place]
 
-    def enter(self, destination: int, rows: int, place: int, size: int) -> None:
-        self._index[destination].extend((rows, place, size))
+    def enter(self, destination: int, rows: int, *address: int) -> None:
+        self._index[destination].extend((rows, *address))
 
     def loaders(self, destination: int) -> Iterator[tuple[int, Callable[[], Chunk]]]:
         """With each one's rows."""
         entries = self._index.get(destination, array("q"))
-        for rows, *address in zip(entries[::3], entries[1::3], entries[2::3], strict=True):
-            yield rows, partial(self.get, *address)
+        for at in range(0, len(entries), 4):
+            yield entries[at], partial(self.get, *entries[at + 1 : at + 4])
 
 
-class _SpillFile(_Shelf):
-    """It has no name and mode 600, so it is gone however the process ends."""
+class _SpillFiles(_Shelf):
+    """They have no name and mode 600, so they are gone however the process ends.
+
+    Each thread has its own, since writes to one file take turns.
+    """
 
     def __init__(self, folder: str) -> None:
         super().__init__()
-        self._folder, self._end = folder, 0
-        with self._explained():
-            self._file = tempfile.TemporaryFile(prefix="rankgauge-", dir=folder, buffering=0)  # noqa: SIM115
-        self.close = weakref.finalize(self, self._file.close)
+        self._folder, self._files = folder, dict[int, Any]()
+        self._open = ExitStack()
+        self.close = weakref.finalize(self, self._open.close)
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -71,20 +75,28 @@ class _SpillFile(_Shelf):
                 "set temp_dir to another folder."
             ) from None
 
-    def put(self, piece: Chunk) -> tuple[int, int]:
+    def put(self, piece: Chunk) -> tuple[int, int, int]:
         data = memoryview(pickle.dumps(piece, protocol=5))
-        with self._lock:
-            place, self._end = self._end, self._end + len(data)
-        written = 0
         with self._explained():
+            if (thread := threading.get_ident()) not in self._files:
+                made = tempfile.TemporaryFile(prefix="rankgauge-", dir=self._folder, buffering=0)  # noqa: SIM115
+                self._files[thread] = self._open.enter_context(made)
+            file = self._files[thread]
+            place, written = file.tell(), 0
             while written < len(data):
-                written += os.pwrite(self._file.fileno(), data[written:], place + written)
-        return place, len(data)
+                written += os.write(file.fileno(), data[written:])
+        return file.fileno(), place, len(data)
 
-    def get(self, place: int, size: int) -> Chunk:
+    def get(self, file: int, place: int, size: int) -> Chunk:
         with self._explained():
-            piece: Chunk = pickle.loads(os.pread(self._file.fileno(), size, place))
+            piece: Chunk = pickle.loads(os.pread(file, size, place))
         return piece
+
+
+def _give_back_memory() -> None:
+    """glibc keeps what a thread has freed, also when the next pass has other threads."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
 
 
 class Local:
@@ -93,7 +105,7 @@ class Local:
     ) -> None:
         """Without a folder, everything stays in memory."""
         self.part_rows, self.workers, self._folder = part_rows, workers, folder
-        self._files: weakref.WeakSet[_SpillFile] = weakref.WeakSet()
+        self._files: weakref.WeakSet[_SpillFiles] = weakref.WeakSet()
         self._passes = 0
 
     def close(self) -> None:
@@ -103,7 +115,7 @@ class Local:
     def run(self, source: Source, rows: int | None, work: Work, keeps: bool) -> tuple[_Shelf, Any]:
         shelf = _Shelf()
         if keeps and self._folder is not None:
-            self._files.add(shelf := _SpillFile(self._folder))
+            self._files.add(shelf := _SpillFiles(self._folder))
 
         def one(load: Callable[[], Chunk]) -> tuple[int, list[tuple[int, ...]], Any]:
             chunk = load()
@@ -114,14 +126,20 @@ class Local:
                 summary,
             )
 
-        loaders, total = iter(source()), None
-        with self._progress(rows) as advance:
-            while wave := list(islice(loaders, self.workers)):
-                for seen, entries, summary in in_threads(one, wave):  # in order, so runs repeat
-                    for entry in entries:
-                        shelf.enter(*entry)
-                    total = merged(total, summary)
-                    advance(seen)
+        total = None
+        with (
+            self._progress(rows) as advance,
+            closing(streamed(one, source(), self.workers)) as done,
+        ):
+            for seen, entries, summary in done:  # in order, so that runs repeat
+                for entry in entries:
+                    shelf.enter(*entry)
+                total = merged(total, summary)
+                advance(seen)
+                if self._folder is not None:
+                    gc.collect(0)  # a few objects in a cycle can hold a whole part
+        if self._folder is not None:
+            _give_back_memory()
         return shelf, total
 
     @contextmanager

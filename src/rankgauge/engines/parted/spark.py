@@ -16,7 +16,7 @@ from typing import Any
 
 import polars as pl
 import pyarrow as pa
-from pyspark import TaskContext
+from pyspark import StorageLevel, TaskContext
 from pyspark.errors import PySparkException
 from pyspark.sql import functions as sql
 from pyspark.sql.pandas.types import from_arrow_schema
@@ -53,7 +53,7 @@ class _Store:
     """The chunks as their tasks wrote them. Cached before the shuffle, none is much the largest."""
 
     def __init__(self, frame: Any) -> None:
-        self.frame = frame.persist()
+        self.frame = frame.persist(StorageLevel.DISK_ONLY)
         self.close = weakref.finalize(self, _release, frame)
         self.close.atexit = False
 

@@ -1,0 +1,115 @@
+"""What is particular to Spark. Its reports are compared in `test_engines`."""
+
+import json
+import pickle
+from unittest import mock
+
+import numpy as np
+import polars as pl
+import pytest
+
+import rankgauge as rg
+from rankgauge import engine_choice
+from tests.engines import USUAL, assert_equal, make_log
+
+LOG = make_log().drop("classes", "others", "codes")
+QUICK = USUAL | {"metrics": "gauc", "intervals": False, "diagnosis": False}
+
+
+def test_a_task_that_fails_once_is_retried(spark, tmp_path, monkeypatch):
+    """It fails when it has dealt its rows, once in each job."""
+    from pyspark import TaskContext
+
+    from rankgauge.engines.parted import spark as backend
+
+    def failing(decode, work, batches):
+        from rankgauge.engines.parted.spark import _task
+
+        yield from _task(decode, work, batches)
+        context = TaskContext.get()
+        if context.partitionId() == context.attemptNumber() == 0:
+            (tmp_path / f"failed in stage {context.stageId()}").touch()
+            raise RuntimeError("an executor was lost")
+
+    monkeypatch.setattr(backend, "_task", failing)
+    options = QUICK | {"intervals": True}
+    found = rg.evaluate(spark.createDataFrame(LOG.to_arrow()), **options).to_dict()
+    assert_equal(found, rg.evaluate(LOG, **options).to_dict())
+    assert len(list(tmp_path.iterdir())) > 2
+
+
+def test_the_driver_gets_only_summaries_and_nothing_stays_cached(spark, monkeypatch):
+    from rankgauge.engines.parted import spark as backend
+
+    monkeypatch.setattr(backend, "_MOST_SUMMARIES", 2)
+    monkeypatch.setattr(engine_choice, "MOST_PART_ROWS", 200_000)
+    received, users = [], "id DIV 2 AS uid"
+
+    def loads(data):
+        received.append(len(data))
+        return pickle.loads(data)
+
+    log = spark.range(1_000_000, numPartitions=5).selectExpr(
+        users, "id % 2 AS click", "id % 3 AS new"
+    )
+    with mock.patch.object(backend, "pickle", mock.Mock(loads=loads)):
+        report = rg.evaluate(log, **QUICK | {"score": "new", "intervals": True})
+    ids = np.arange(1_000_000)
+    assert report.value("gauc") == pytest.approx(rg.gauc(ids % 2, ids % 3, ids // 2))
+    assert 0 < sum(received) < 400_000
+    assert spark._jsparkSession.sharedState().cacheManager().isEmpty()
+
+
+@pytest.mark.parametrize("kind", ["parquet", "csv", "table"])
+def test_the_command_on_paths_and_tables(kind, spark, tmp_path, command):
+    LOG.write_parquet(tmp_path / "parquet", partition_by="item")
+    LOG.with_columns(name=pl.format("{}", "uid").str.zfill(pl.col("query") + 1)).write_csv(
+        tmp_path / "log.csv"
+    )
+    path = source = tmp_path / ("log.csv" if kind == "csv" else "parquet")
+    if kind == "table":
+        spark.read.parquet(str(path)).write.saveAsTable(source := "impressions")
+    flags = [
+        "--label=click",
+        "--score=new + watch / 50",
+        "--group=name",
+        "--where=item > 0 AND watch < 9",
+    ]
+    flags += ["-m", "gauc", "--no-intervals", "--no-diagnosis", "--format=json"]
+    groups = ["--per-group", tmp_path / "groups.parquet"] * (kind == "table")
+    status, out, _ = command("eval", source, "--engine=spark", *flags, *groups)
+    assert status == 0
+    assert_equal(json.loads(out), json.loads(command("eval", path, *flags)[1]))
+    if groups:
+        assert (
+            pl.read_parquet(groups[1] / "*.parquet")["rows"].sum()
+            == json.loads(out)["rows"]["used"]
+        )
+
+
+def test_expressions_are_sparks(spark):
+    log = spark.createDataFrame(LOG.to_arrow()).selectExpr("*", "named_struct('p', new) AS `a.b`")
+    found = rg.evaluate(log, **QUICK | {"score": "`a.b`.p", "group": "pmod(uid, 7)"})
+    assert found.value("gauc") == pytest.approx(rg.gauc(LOG["click"], LOG["new"], LOG["uid"] % 7))
+
+
+@pytest.mark.parametrize(
+    ("source", "settings", "message"),
+    [
+        ("absent/*.parquet", {}, "Cannot read absent"),
+        ("absent_table", {}, "Cannot read absent_table.*cannot be found"),
+        ("log", {"score": "new / (item - 1)"}, "Division by zero"),
+        ("log", {"score": "flat new"}, "Unknown column 'flat new'"),
+        ("log", {"where": "item > 9"}, "true for none of 900 rows"),
+        ("damaged", {}, "broken.parquet"),
+    ],
+)
+def test_failures_are_told_in_a_sentence(source, settings, message, spark, tmp_path, monkeypatch):
+    for name in ("log", "damaged"):
+        (tmp_path / name).mkdir()
+        LOG.write_parquet(tmp_path / name / "a.parquet")
+    (tmp_path / "damaged/broken.parquet").write_bytes(b"PAR1 and no more")
+    source = tmp_path / source if (tmp_path / source).exists() else source
+    with pytest.raises(rg.InputError, match=message) as raised:
+        rg.evaluate(source, engine="spark", **QUICK | settings)
+    assert "\n" not in str(raised.value)

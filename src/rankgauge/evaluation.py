@@ -146,7 +146,7 @@ def evaluate(
             request.models,
         )
     elif per_group:
-        from rankgauge.large_groups import ReadAgain
+        from rankgauge.large.groups import ReadAgain
 
         used = {name: part.rows.used for name, part in evaluated}
         groups = ReadAgain(source, replace(request, tasks=run.tasks), used)
@@ -186,7 +186,7 @@ def _in_memory(reading: Reading, request: Request, per_group: bool, diagnosis: b
 
 
 def _in_parts(log: "LargeLog", request: Request, diagnosis: bool) -> _Run:
-    from rankgauge.large_objectives import LargeObjectives
+    from rankgauge.large.objectives import LargeObjectives
 
     objectives = LargeObjectives(log, request, diagnosis)
     tasks, evaluated = [], {}

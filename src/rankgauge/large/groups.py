@@ -14,7 +14,7 @@ from rankgauge.engines.parted.layout import Layout
 from rankgauge.engines.parted.rows import PartedRows, arranged_parts
 from rankgauge.engines.wanted import ONLY_VALUES, Wanted
 from rankgauge.errors import InputError
-from rankgauge.large_objectives import LargeObjectives
+from rankgauge.large.objectives import LargeObjectives
 from rankgauge.logs.large import LargeLog
 from rankgauge.logs.pipeline import SESSION
 from rankgauge.metrics.definition import Metric

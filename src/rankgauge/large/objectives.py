@@ -16,7 +16,7 @@ from rankgauge.engines.parted.ledger import Ledger
 from rankgauge.engines.parted.rows import PartedRows
 from rankgauge.engines.wanted import Computed
 from rankgauge.errors import InputError
-from rankgauge.large_rows import POSITION, Scanned, scan, selection_of, views_of
+from rankgauge.large.rows import POSITION, Scanned, scan, selection_of, views_of
 from rankgauge.logs.large import LargeLog
 from rankgauge.logs.pipeline import Pipeline
 from rankgauge.logs.plan import Stage

@@ -87,6 +87,12 @@ def test_the_command_on_paths_and_tables(kind, spark, tmp_path, command):
         )
 
 
+def test_a_local_frame_and_a_decimal_result(spark):
+    log, options = LOG.cast({"uid": pl.UInt32}), QUICK | {"by": "buy * 0.5", "metrics": "mse"}
+    found, expected = (rg.evaluate(log, engine=e, **options).to_dict() for e in ("spark", "local"))
+    assert_equal(found, expected)
+
+
 def test_expressions_are_sparks(spark):
     log = spark.createDataFrame(LOG.to_arrow()).selectExpr("*", "named_struct('p', new) AS `a.b`")
     found = rg.evaluate(log, **QUICK | {"score": "`a.b`.p", "group": "pmod(uid, 7)"})
@@ -100,6 +106,8 @@ def test_expressions_are_sparks(spark):
         ("absent_table", {}, "Cannot read absent_table.*cannot be found"),
         ("log", {"score": "new / (item - 1)"}, "Division by zero"),
         ("log", {"score": "flat new"}, "Unknown column 'flat new'"),
+        ("log", {"group": '"uid"'}, "Write `uid` for the column"),
+        ("log", {"group": "7"}, "Unknown column '7'"),
         ("log", {"where": "item > 9"}, "true for none of 900 rows"),
         ("damaged", {}, "broken.parquet"),
     ],

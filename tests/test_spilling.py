@@ -77,6 +77,36 @@ def test_every_kind_of_source(kind, case, tmp_path):
     assert_equal(everything_in(spilled), everything_in(whole))
 
 
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {
+            "where": "ROW_NUMBER() OVER (PARTITION BY uid) < 99",
+            "by": "ROW_NUMBER() OVER (PARTITION BY item) % 2",
+        },
+        {"join": CASES["left join"]["join"], "by": "ROW_NUMBER() OVER (PARTITION BY item) % 2"},
+        {"score": "decimal", "group": "wide"},
+        {"score": "lists", "label": "stars", "missing": "drop"},
+    ],
+)
+def test_batches_that_are_unlike_the_log(settings):
+    log = make_log().with_columns(
+        decimal=pl.col("new").cast(pl.Decimal(12, 6)),
+        wide=pl.col("uid").cast(pl.Int128),
+        lists=pl.when(pl.int_range(pl.len()) >= 300).then("classes"),
+    )
+    spilled, whole = (
+        rg.evaluate(log.lazy(), **USUAL | settings, memory_limit=size) for size in (1, None)
+    )
+    assert_equal(spilled.to_dict(), whole.to_dict())
+
+
+def test_lists_of_another_length_in_a_later_batch():
+    log = pl.DataFrame({"y": [0, 1] * 200, "s": [[0.1, 0.9]] * 200 + [[0.1, 0.2, 0.7]] * 200})
+    with pytest.raises(rg.InputError, match="Rows have 2 and 3 scores"):
+        rg.evaluate(log.lazy(), label="y", score="s", memory_limit=1)
+
+
 def test_no_chunk_is_much_larger_than_a_part(chunk_rows):
     """Not with a giant group, nor where most scores are equal."""
     rg.evaluate(LOG, **USUAL, metrics=["auc", "gauc", "gxauc", "xauc", "ndcg@3"], memory_limit=1)

@@ -8,8 +8,9 @@ from rankgauge import memory_limit
 from rankgauge.columns.checks import MOST_ROWS
 from rankgauge.columns.convert import is_instance
 from rankgauge.errors import InputError
+from rankgauge.logs.expressions import spans_rows
 from rankgauge.logs.loading import Reading
-from rankgauge.logs.plan import check_plan
+from rankgauge.logs.plan import check_plan, named_in
 from rankgauge.request import Request
 from rankgauge.threads import thread_count
 
@@ -84,6 +85,8 @@ def opened(source: Any, request: Request, in_parts: bool = False) -> Iterator["R
     at_once = _part_rows(room, request, width)
     workers = min(max(at_once // _ROWS_WORTH_A_THREAD, 1), thread_count())
     with closing(Local(min(at_once // workers, MOST_PART_ROWS), workers, folder)) as backend:
+        texts = [*named_in(settings, stages), *settings.columns.values()]
+        with_rows |= any(isinstance(text, str) and spans_rows(text) for text in texts)
         log, stored = open_spilled(reading, backend, with_rows)
         log.settle(stored, sessions)
         yield log

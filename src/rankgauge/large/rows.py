@@ -140,10 +140,12 @@ class Scan:
         if not len(selection.table):
             return {}, counts
         inputs = inputs_of(pipeline, self.task, selection, self.estimated)
+        needs, missing = [metric.needs for metric in self.task.metrics], pipeline.settings.missing
+        for column in inputs.scores:  # a batch without any list of scores has no width to check
+            if missing == "drop" and column.nulls is not None and column.nulls.all():
+                inputs, needs = replace(inputs, scores=[column]), []
         try:
-            rows = check_rows(
-                inputs, [m.needs for m in self.task.metrics], pipeline.settings.missing
-            )
+            rows = check_rows(inputs, needs, missing)
         except NoRowsError as error:
             return {}, counts | {"checking": error.dropped, "emptied": Most(str(error))}
         chunk, layout = self._chunk(pipeline, selection, inputs, rows)

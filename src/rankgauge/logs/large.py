@@ -16,11 +16,12 @@ import polars as pl
 
 from rankgauge.columns.matrix import to_column_or_matrix
 from rankgauge.columns.series import column_to_series
-from rankgauge.engines.parted.chunks import Chunk, Most, by_hash, length, only
+from rankgauge.engines.parted.chunks import Chunk, Most, by_hash, length, only, take
 from rankgauge.engines.parted.datasets import Dataset, Dealt, parts_for
 from rankgauge.engines.parted.quantiles import quantiles_of
 from rankgauge.errors import InputError, counted
 from rankgauge.logs import expressions, text
+from rankgauge.logs.batches import ROW
 from rankgauge.logs.derived import quantile_shares, sources_of, times_of, values_to_cut
 from rankgauge.logs.joins import Joined
 from rankgauge.logs.loading import Counts, Loaded, filtered_by
@@ -217,6 +218,8 @@ def _by_keys(
 def _with_column(
     reader: Reader, name: str, compute: Callable[[Any], pl.Series], plain: bool, part: Chunk
 ) -> Chunk:
+    if plain and ROW in part:  # a window may depend on the log's order
+        part = take(part, part[ROW].arg_sort().to_numpy())
     return part | {name: compute(_plain_table(reader, part) if plain else reader.pipeline(part))}
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import polars as pl
 
 from rankgauge.columns.checks import common_length
-from rankgauge.columns.convert import is_instance
+from rankgauge.columns.convert import fits_numpy, is_instance
 from rankgauge.columns.matrix import to_column_or_matrix
 from rankgauge.errors import InputError
 from rankgauge.logs import batches, parquet, text
@@ -62,7 +62,8 @@ def _width(kind: Any) -> int:
     if isinstance(kind, pl.DataType):
         if isinstance(kind, pl.Array | pl.List):
             return getattr(kind, "size", 8) * _width(kind.inner)
-        kind = pl.Series(dtype=kind).to_physical().to_numpy().dtype
+        empty = pl.Series(dtype=kind).to_physical()
+        kind = empty.to_numpy().dtype if fits_numpy(empty.dtype) else None
     return int(kind.itemsize) if getattr(kind, "kind", "O") in "biufmM" else _TEXT_BYTES
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import polars as pl
 import pyarrow as pa
+from pyspark.logger import PySparkLogger
 from pyspark.sql import SparkSession
 from pyspark.sql import functions as sql
 
@@ -33,8 +34,13 @@ _CASTS = {pl.Boolean: "boolean", pl.Int64: "long", pl.Float64: "double"}
 
 
 def session_of(source: Any) -> Any:
+    """One that is started here logs nothing, since its failures are told in a sentence."""
+    if session := getattr(source, "sparkSession", None) or SparkSession.getActiveSession():
+        return session
+    for name in ("SQLQueryContextLogger", "DataFrameQueryContextLogger"):
+        PySparkLogger.getLogger(name).disabled = True
     with explained("Cannot start Spark"):
-        return getattr(source, "sparkSession", None) or SparkSession.builder.getOrCreate()
+        return SparkSession.builder.config("spark.log.level", "OFF").getOrCreate()
 
 
 def _open(session: Any, source: Any) -> tuple[Any, set[str]]:
@@ -45,7 +51,9 @@ def _open(session: Any, source: Any) -> tuple[Any, set[str]]:
     if not (
         isinstance(paths, list | tuple) and all(isinstance(p, str | os.PathLike) for p in paths)
     ):
-        return session.createDataFrame(pl.DataFrame(source).to_arrow()), set()
+        table = source.collect() if isinstance(source, pl.LazyFrame) else pl.DataFrame(source)
+        wider = {pl.UInt8: pl.Int16, pl.UInt16: pl.Int32, pl.UInt32: pl.Int64, pl.UInt64: pl.String}
+        return session.createDataFrame(table.cast(wider).to_arrow()), set()  # type: ignore[arg-type]
     return _read(session, [os.path.expanduser(path) for path in paths])
 
 
@@ -201,12 +209,16 @@ def _with_expressions(
         frame = frame.withColumn(name, values)
     found: dict[str, Any] = {}
     for name, expression in [*texts.named.items(), *zip(computed, computed, strict=True)]:
+        if expression not in names:
+            _check_quotes(expression, [*names, *texts.named])
         try:
             with explained(f"Cannot compute {expression!r}"):
                 values = column(expression) if expression in names else sql.expr(f"({expression})")
                 target = name if name in texts.named else f"\0expression {len(found)}"
                 frame = frame.withColumn(target, values)
-                _ = frame.schema  # Spark Connect resolves names only now
+                # A literal such as 0.5 makes the result a decimal.
+                if getattr(frame.schema[target].dataType, "scale", 0):
+                    frame = frame.withColumn(target, column(target).cast("double"))
         except InputError:
             if expressions.is_only_words(expression):
                 raise unknown_name("column", expression, names) from None
@@ -214,6 +226,18 @@ def _with_expressions(
         if name not in texts.named:
             found[name] = column(target)
     return frame, found
+
+
+def _check_quotes(expression: str, names: list[str]) -> None:
+    """What Polars takes for a column would silently be a constant here."""
+    for quoted in re.findall("'[^']*'|" + '"([^"]*)"', expression):
+        if quoted in names:
+            raise InputError(
+                f'In Spark, "{quoted}" is text. Write `{quoted}` for the column, or use single '
+                "quotes for the text."
+            )
+    if not _mentions(expression, names):
+        raise unknown_name("column", expression, names)
 
 
 def _filtered(

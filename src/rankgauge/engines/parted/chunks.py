@@ -12,6 +12,7 @@ from rankgauge._types import Array
 from rankgauge.columns.convert import Column, fits_numpy, to_column
 from rankgauge.columns.distinct import number_rows
 from rankgauge.columns.series import column_to_series
+from rankgauge.errors import InputError
 from rankgauge.kernels import buckets
 from rankgauge.kernels.distinct import deal_keys, hash_rows
 from rankgauge.kernels.jit import read_only
@@ -36,6 +37,9 @@ def only(chunk: Chunk, names: Sequence[str]) -> Chunk:
 def concatenate(chunks: Sequence[Chunk]) -> Chunk:
     def joined(pieces: list[Any]) -> Any:
         if isinstance(pieces[0], np.ndarray):
+            if len(widths := {piece.shape[1:] for piece in pieces}) > 1:
+                found = " and ".join(str(shape[0] if shape else 1) for shape in sorted(widths))
+                raise InputError(f"Rows have {found} scores. Give each row the same number.")
             return np.concatenate(pieces)
         frames = [piece.alias("").to_frame() for piece in pieces]
         return pl.concat(frames, how="vertical_relaxed", rechunk=True).to_series()

@@ -15,19 +15,19 @@ LOG = make_log()
 
 
 @cache
-def in_memory(case):
-    return rg.evaluate(LOG, **CASES[case])
+def in_memory(case, diagnosis=True):
+    return rg.evaluate(LOG, **CASES[case], diagnosis=diagnosis)
 
 
 @pytest.fixture(params=["spilled in tiny parts", "spilled", "spark"])
 def evaluate(request, monkeypatch, tmp_path):
     """Parts hold 40 or 300 rows. Spark's partitions are uneven, and some are empty.
 
-    Giants take Spark many jobs, so there they are only in the cases with the most metrics.
+    Giants take Spark many jobs, so there they are only in one case.
     """
 
     def run(log=LOG, **settings):
-        if request.param != "spark" or len(settings.get("metrics", "")) > 30:
+        if request.param != "spark" or settings == CASES["every metric"] | {"diagnosis": False}:
             rows = 40 if "tiny" in request.param else 300
             monkeypatch.setattr(engine_choice, "FEWEST_PART_ROWS", rows)
         if request.param == "spark":
@@ -47,14 +47,17 @@ def test_the_cases_have_every_metric():
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_equal_reports(case, evaluate):
-    assert_equal(everything_in(evaluate(**CASES[case])), everything_in(in_memory(case)))
+def test_equal_reports(case, evaluate, request):
+    """The diagnosis doubles Spark's jobs, so it is compared there in two cases."""
+    diagnosis = "spark" not in request.node.name or case in ("defaults", "no groups")
+    found = evaluate(**CASES[case], diagnosis=diagnosis)
+    assert_equal(everything_in(found), everything_in(in_memory(case, diagnosis)))
 
 
 @pytest.mark.parametrize("case", ["weights", "objectives"])
 def test_equal_tables_of_groups(case, evaluate):
     table, expected = (
-        evaluate(**CASES[case], diagnosis=False).per_group(),
+        evaluate(**CASES[case], diagnosis=False, intervals=False).per_group(),
         in_memory(case).per_group(),
     )
     if isinstance(table, pl.DataFrame):

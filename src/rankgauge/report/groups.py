@@ -88,8 +88,8 @@ def _shares(parts: list[GroupValues], whole: GroupMean | None) -> pl.Series:
     shares = []
     for part in parts:
         _, weights, exponent = part.terms()
-        scale = math.ldexp(1, min(exponent - whole.exponent, 0)) / (whole.weight or 1)
-        shares.append(np.where(part.used(), weights * scale, 0))
+        scale = math.ldexp(1, min(exponent - whole.exponent, 0))
+        shares.append(np.where(part.used(), weights * scale / (whole.weight or 1), 0))
     return _joined(shares)
 
 

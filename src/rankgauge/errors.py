@@ -3,7 +3,8 @@
 import difflib
 import unicodedata
 import warnings
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 
 _MOST_NAMES_LISTED = 30
 
@@ -14,6 +15,15 @@ class InputError(ValueError):
 
 class UndefinedMetricWarning(UserWarning):
     """A value is NaN because the data does not define it; the message says why."""
+
+
+@contextmanager
+def prefixed(place: object) -> Iterator[None]:
+    """Start the message of an `InputError` with where it arose."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None
 
 
 def warn_undefined(subject: str, reason: str, depth: int = 0) -> None:

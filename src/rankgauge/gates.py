@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 
-from rankgauge.errors import InputError, unknown_name
+from rankgauge.errors import InputError, prefixed, unknown_name
 from rankgauge.metrics.definition import Metric
 from rankgauge.report.records import Contents, GateResult
 from rankgauge.request import COMBINED, OTHER_DEFAULTS, Request, bind_metrics
@@ -61,10 +61,8 @@ def parse_gates(request: Request, metrics: Mapping[str | None, Sequence[Metric]]
     """`metrics` are those of the report, by objective."""
     gates = []
     for text in listed(request.settings.gate):
-        try:
+        with prefixed(f"Gate {text!r}"):
             gates.append(_parse(text, request, metrics))
-        except InputError as error:
-            raise InputError(f"Gate {text!r}: {error}") from None
     return gates
 
 

@@ -1,8 +1,8 @@
 """Evaluate one objective: overall, in each slice, and with the figures that stand beside it."""
 
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -19,7 +19,7 @@ from rankgauge.engines.memory import compute
 from rankgauge.engines.slices import over_slices
 from rankgauge.engines.units import first_split_group
 from rankgauge.engines.wanted import Computed, Wanted
-from rankgauge.errors import InputError
+from rankgauge.errors import InputError, prefixed
 from rankgauge.kernels.jit import as_words, read_only
 from rankgauge.logs.breakdowns import Breakdown
 from rankgauge.logs.pipeline import SESSION, Pipeline, Selection
@@ -103,8 +103,9 @@ def evaluate_objective(
         computed = compute(rows, metrics, wanted)
         if positions is not None:
             plain = replace(rows, group_weights=None, propensities=None)
-            others = (compute(r, [BY_PAIRS]) for r in (plain, replace(plain, keys=positions)))
-            add_uncorrected(computed, next(others), next(others), metrics)
+            raw = compute(plain, [BY_PAIRS])
+            same_position = compute(replace(plain, keys=positions), [BY_PAIRS])
+            add_uncorrected(computed, raw, same_position, metrics)
         return computed
 
     overall = computed_on(rows, positions, replace(wanted, groups=per_group, arranged=diagnosis))
@@ -142,13 +143,9 @@ def no_rows_error() -> InputError:
     return InputError("No rows are left to evaluate: none matches either label rule.")
 
 
-@contextmanager
-def naming(task: Task) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        name = task.stage.name
-        raise (error if name is None else InputError(f"Objective {name}: {error}")) from None
+def naming(task: Task) -> AbstractContextManager[None]:
+    name = task.stage.name
+    return nullcontext() if name is None else prefixed(f"Objective {name}")
 
 
 def results_of(

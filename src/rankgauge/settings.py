@@ -12,7 +12,7 @@ from typing import Any, Literal, TypeAlias, TypeVar
 import msgspec
 
 from rankgauge._types import Missing
-from rankgauge.errors import InputError, unknown_name
+from rankgauge.errors import InputError, prefixed, unknown_name
 from rankgauge.pipeline_config import as_settings, is_pipeline_config, read_towers
 
 Names: TypeAlias = str | list[str]
@@ -144,10 +144,8 @@ def _read(path: Path, given: dict[str, Any]) -> dict[str, Any]:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     if path.suffix.lower() == ".toml" or not is_pipeline_config(text):
         return _from_toml(text, path)
-    try:
+    with prefixed(path):
         stored = as_settings(read_towers(text), given)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
     if "objectives" in stored:
         given.pop("label", None)
     return stored
@@ -155,10 +153,8 @@ def _read(path: Path, given: dict[str, Any]) -> dict[str, Any]:
 
 def _from_toml(text: str, path: Path) -> dict[str, Any]:
     stored = parse_toml(text, str(path))
-    try:
+    with prefixed(path):
         joins = _check(stored).join
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
     for join in joins:  # a file's paths start from its own folder
         join.source = [str(path.parent / Path(source).expanduser()) for source in paths_of(join)]
     return stored | {"join": joins}

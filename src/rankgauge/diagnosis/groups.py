@@ -23,7 +23,7 @@ from rankgauge.engines.parted.chunks import (
 )
 from rankgauge.engines.parted.datasets import Dataset, Dealt, parts_for, sample_size
 from rankgauge.engines.parted.layout import LABEL, WEIGHT, Layout, score_name
-from rankgauge.engines.parted.ledger import Ledger, entries
+from rankgauge.engines.parted.ledger import Ledger, as_units, entries, unit_names
 from rankgauge.engines.parted.lists import Listing, Lists
 from rankgauge.metrics.definition import Metric
 from rankgauge.metrics.means import times_power_of_two
@@ -59,7 +59,7 @@ class Questions:
         means = {key: of_groups.mean() for key, of_groups in values.items()}
         if not self.grouped:
             return {}, means
-        units = {f"unit {at}": ids for at, ids in enumerate(units.values())}
+        units = as_units(units)
         chosen = np.flatnonzero(values[0, 0].used())
         _, weights, exponent = values[0, 0].subset(chosen).terms()
         used = {
@@ -90,10 +90,6 @@ class Questions:
                     )
                 table[f"chance {model}"] = means
         return table
-
-
-def _units_of(table: Chunk) -> list[str]:
-    return [name for name in table if name.startswith("unit ")]
 
 
 def _weights(table: Chunk, exponent: int) -> Array:
@@ -160,7 +156,7 @@ def _terms_by_size(
 ) -> tuple[dict[int, Chunk], Any]:
     kept, sums = [], {}
     for at, groups in cut(used, np.asarray(np.searchsorted(largest, used["rows"]))).items():
-        weights, units = _weights(groups, exponent), only(groups, _units_of(groups))
+        weights, units = _weights(groups, exponent), only(groups, unit_names(groups))
         totals = [groups[score_name(model)] * weights for model in range(models)]
         sums[at] = np.array([column.sum() for column in (*totals, weights)])
         kept += [entries(units, at * models + m, a, weights) for m, a in enumerate(totals) if keeps]
@@ -192,13 +188,13 @@ def squared_misses(classes: Dealt, model: int, correction: float) -> float:
 
     def deal(groups: Chunk) -> tuple[dict[int, Chunk], None]:
         predicted = groups[f"chance {model}"] * (groups["positives"] + groups["negatives"])
-        misses = only(groups, _units_of(groups)) | {
+        misses = only(groups, unit_names(groups)) | {
             "miss": groups["positives"] - correction * predicted
         }
-        return by_hash(misses, _units_of(groups), count), None
+        return by_hash(misses, unit_names(groups), count), None
 
     def add_up(misses: Chunk) -> float:
-        codes = numbered(misses, _units_of(misses))[0]
+        codes = numbered(misses, unit_names(misses))[0]
         return float(np.square(np.bincount(codes, misses["miss"])).sum())
 
     count = parts_for(classes.backend, classes.rows)

@@ -45,9 +45,9 @@ class Arranged:
             return ModelSums(self.groups, np.zeros_like(self.scores[0]))
         return ModelSums(self.groups, self.scores[model], self.floors[model])
 
-    def afresh(self, depth: int = 0) -> "Arranged":
+    def afresh(self) -> "Arranged":
         """For pair metrics, without what was worked out so far. Unranked rows are one tie."""
-        groups = replace(self.groups, depth=depth, propensities=None, ideal_ties={})
+        groups = replace(self.groups, depth=0, propensities=None, ideal_ties={})
         return Arranged(groups, self.scores, [None] * len(self.scores), None, self.clusters)
 
 

@@ -19,7 +19,7 @@ from rankgauge.logs.large import LargeLog
 from rankgauge.logs.pipeline import SESSION
 from rankgauge.metrics.definition import Metric
 from rankgauge.metrics.means import GroupMean
-from rankgauge.report.groups import KeptGroups
+from rankgauge.report.groups import KeptGroups, no_groups_error
 from rankgauge.request import Request, Task
 
 
@@ -85,7 +85,7 @@ def _per_group_table(source: Any, request: Request, used: Mapping[str | None, in
                     )
                 tables.append(_table_of(rows, _Tables(rows.layout, task, request.models)))
     if not tables:
-        raise InputError("A per-group table needs a group and a metric such as gauc.")
+        raise no_groups_error()
     return log.batches.backend.stacked(tables)
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import polars as pl
 
-from rankgauge.errors import InputError
+from rankgauge.errors import InputError, prefixed
 
 READ_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)
 
@@ -18,8 +18,7 @@ def first_line(error: BaseException) -> str:
 @contextmanager
 def blaming(file: Path, advice: str) -> Iterator[None]:
     try:
-        yield
-    except InputError as error:
-        raise InputError(f"{file}: {error}") from None
+        with prefixed(file):
+            yield
     except READ_ERRORS as error:
         raise InputError(f"Cannot read {file}: {first_line(error)}. {advice}") from None

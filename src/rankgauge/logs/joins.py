@@ -1,7 +1,7 @@
 """Join other tables to the log, never changing its number of rows in silence."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -11,7 +11,7 @@ import polars as pl
 from rankgauge._types import Array
 from rankgauge.columns.matrix import to_column_or_matrix
 from rankgauge.columns.series import column_to_series
-from rankgauge.errors import InputError, counted
+from rankgauge.errors import InputError, counted, prefixed, unknown_name
 from rankgauge.logs.failures import READ_ERRORS, first_line
 from rankgauge.logs.table import Table
 from rankgauge.settings import Join, listed
@@ -36,12 +36,16 @@ def keys_of(join: Join) -> list[str]:
     return keys
 
 
-@contextmanager
-def blaming(title: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"In {title}: {error}") from None
+def check_fill(join: Join, of_table: Collection[str], of_log: Collection[str]) -> None:
+    """Only a full join leaves gaps in the log's own columns."""
+    fillable = [*of_table, *(of_log if join.how == "full" else ())]
+    for name in join.fill:
+        if name not in fillable:
+            raise unknown_name(f"column for a {join.how} join to fill:", name, fillable)
+
+
+def blaming(title: str) -> AbstractContextManager[None]:
+    return prefixed(f"In {title}")
 
 
 def without_any_match(title: str, keys: list[str], *first_keys: Any) -> InputError:

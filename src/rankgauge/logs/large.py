@@ -5,7 +5,7 @@ group sizes, quantiles and sessions.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -19,7 +19,7 @@ from rankgauge.columns.series import column_to_series
 from rankgauge.engines.parted.chunks import Chunk, Most, by_hash, length, only, take
 from rankgauge.engines.parted.datasets import Dataset, Dealt, parts_for
 from rankgauge.engines.parted.quantiles import quantiles_of
-from rankgauge.errors import InputError, counted
+from rankgauge.errors import counted, prefixed
 from rankgauge.logs import expressions, text
 from rankgauge.logs.batches import ROW
 from rankgauge.logs.derived import quantile_shares, sources_of, times_of, values_to_cut
@@ -83,13 +83,9 @@ class Reader:
         return kept, (pipeline.loaded.counts, summary)
 
 
-@contextmanager
-def in_batch(batch: Chunk) -> Iterator[None]:
+def in_batch(batch: Chunk) -> AbstractContextManager[None]:
     """A message counts only the rows at hand."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"In a batch of {counted(length(batch), 'row')}: {error}") from None
+    return prefixed(f"In a batch of {counted(length(batch), 'row')}")
 
 
 @dataclass

@@ -10,7 +10,7 @@ import numpy as np
 from rankgauge._types import Array
 from rankgauge.columns.series import column_to_series
 from rankgauge.engines.parted.chunks import merged
-from rankgauge.errors import InputError, counted, unknown_name
+from rankgauge.errors import InputError, counted
 from rankgauge.logs import joins
 from rankgauge.logs.derived import sources_of
 from rankgauge.logs.expressions import columns_in
@@ -104,9 +104,7 @@ class Reading:
         names.stored_in(settings.columns)  # also those that this call does not use must be sound
         for at, join in enumerate(settings.join):
             earlier = [name for table in (log.names, *offered[:at]) for name in table]
-            fillable = [*offered[at], *(earlier if join.how == "full" else ())]
-            for name in (name for name in join.fill if name not in fillable):
-                raise unknown_name(f"column for a {join.how} join to fill:", name, fillable)
+            joins.check_fill(join, offered[at], earlier)
         filled = [name for join in settings.join for name in join.fill]
         needed = names.stored_in([*named_in(settings, stages), *filled])
         self.own_columns = [name for name in needed if name in log.names]

@@ -1,7 +1,7 @@
 """Read Parquet files."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -26,11 +26,9 @@ def _folders(file: Path) -> list[str]:
     return list(dict.fromkeys(p.partition("=")[0] for p in file.parent.parts if "=" in p))
 
 
-def column_names(file: Path) -> tuple[list[str], list[str]]:
-    """Those in the file, and those of folders such as `dt=2026-01-01`, which are text."""
-    with blaming(file, _ADVICE):
-        stored = pl.scan_parquet(file, glob=False, hive_partitioning=False).collect_schema().names()
-    return stored, [name for name in _folders(file) if name not in stored]
+def path_columns(file: Path, stored: Collection[str]) -> list[str]:
+    """Those of folders such as `dt=2026-01-01`, which are text, unless the file stores them."""
+    return [name for name in _folders(file) if name not in stored]
 
 
 def row_count(files: Sequence[Path]) -> int:

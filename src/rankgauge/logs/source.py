@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence, Sized
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -29,8 +29,8 @@ class Source:
     """The columns that have no type in their file."""
     take: Callable[[list[str]], dict[str, Any]]
     count_rows: Callable[[], int]
-    types: Mapping[str, Any] = field(default_factory=dict)
-    """Of Polars or NumPy."""
+    type_of: Callable[[str], Any]
+    """A column's type in Polars or NumPy, or None. A frame may have too many to list them all."""
     files: Sequence[Path] = ()
     read_batches: Callable[[list[str], int], "Loaders"] | None = None
     """Without it, the source is in memory."""
@@ -41,7 +41,7 @@ class Source:
         return self.count_rows()
 
     def row_bytes(self, names: list[str]) -> int:
-        return sum(_width(self.types.get(name)) for name in names)
+        return sum(_width(self.type_of(name)) for name in names)
 
     def read(self, names: list[str]) -> Table:
         require(names, self.names)
@@ -88,23 +88,11 @@ def open_source(source: Any) -> Source:
             if isinstance(source, Mapping)
             else len(source)
         ),
-        _Types(present, column_at),
+        lambda name: (
+            getattr(column_at(present.index(name)), "dtype", None) if name in present else None
+        ),
         rows_are_exact=False,
     )
-
-
-class _Types(dict[str, Any]):
-    """A frame may have thousands of columns, so only those that are asked for are looked at."""
-
-    def __init__(self, names: list[str], column_at: Callable[[int], Any]) -> None:
-        self._names, self._column_at = names, column_at
-
-    def get(self, name: str, _: Any = None) -> Any:
-        return (
-            getattr(self._column_at(self._names.index(name)), "dtype", None)
-            if name in self._names
-            else None
-        )
 
 
 def _open_query(query: pl.LazyFrame) -> Source:
@@ -117,7 +105,7 @@ def _open_query(query: pl.LazyFrame) -> Source:
         [],
         lambda names: of(names).collect().to_dict(),
         lambda: query.select(pl.len()).collect().item(),
-        schema,
+        schema.get,
         read_batches=lambda names, most: batches.of_frames(
             of(names).collect_batches(chunk_size=most), most
         ),
@@ -142,13 +130,14 @@ def _open_frame(frame: Any) -> tuple[list[str], Callable[[int], Any]]:
 def _open_files(files: list[Path]) -> Source:
     texts = [file for file in files if text.is_text(file)]
     if not texts:
-        stored, in_paths = parquet.column_names(files[0])
+        stored = parquet.column_types(files[0])
+        in_paths = parquet.path_columns(files[0], stored)
         return Source(
             [*stored, *in_paths],
             in_paths,
             lambda names: parquet.read(files, names, in_paths),
             partial(parquet.row_count, files),
-            parquet.column_types(files[0]),
+            stored.get,
             files,
             lambda names, most: batches.of_parquet(files, names, in_paths, most),
         )
@@ -164,6 +153,7 @@ def _open_files(files: list[Path]) -> Source:
         header,
         lambda names: pl.concat([text.read(file, names) for file in files]).to_dict(),
         lambda: sum(text.rough_rows(file, len(header)) for file in files),
+        lambda _: None,
         files=files,
         read_batches=lambda names, most: batches.of_frames(
             (frame for file in files for frame in text.read_batches(file, names, most)), most

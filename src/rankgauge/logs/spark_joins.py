@@ -5,7 +5,7 @@ from typing import Any
 from pyspark.sql import functions as sql
 
 from rankgauge.engines.parted.spark import explained
-from rankgauge.errors import InputError, unknown_name
+from rankgauge.errors import InputError
 from rankgauge.logs import joins
 from rankgauge.logs.names import require
 from rankgauge.settings import Join
@@ -29,9 +29,7 @@ def join_frames(
     require(keys, log.columns)
     offered = {join.prefix + name: name for name in other.columns if name not in keys}
     own = [name for name in log.columns if name not in keys]
-    fillable = [*offered, *(own if join.how == "full" else ())]
-    for name in (name for name in join.fill if name not in fillable):
-        raise unknown_name(f"column for a {join.how} join to fill:", name, fillable)
+    joins.check_fill(join, offered, own)
     other = other.select(*map(column, keys), *(column(n).alias(new) for new, n in offered.items()))
     for key in keys:
         kinds = dict(log.dtypes)[key], dict(other.dtypes)[key]

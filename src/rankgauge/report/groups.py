@@ -75,9 +75,13 @@ def _joined(parts: list[Array]) -> pl.Series:
     return pl.Series(np.concatenate(parts))
 
 
+def no_groups_error() -> InputError:
+    return InputError("A per-group table needs a group and a metric such as gauc.")
+
+
 def table_of_groups(groups: Mapping[str | None, KeptGroups], models: Sequence[str]) -> pl.DataFrame:
     if not groups:
-        raise InputError("A per-group table needs a group and a metric such as gauc.")
+        raise no_groups_error()
     tables = [of_objective.table(models, name) for name, of_objective in groups.items()]
     return pl.concat(tables, how="diagonal_relaxed")
 

@@ -114,10 +114,10 @@ class Dataset:
     def fold(self, summarise: Callable[[Chunk], Any]) -> Any:
         return self.deal(lambda chunk: ({}, summarise(chunk)), keeps=False)[1]
 
-    def by_key(self, names: Sequence[str], rows: int, salt: int = 0) -> "Dealt":
+    def by_key(self, names: Sequence[str], rows: int) -> "Dealt":
         """About `rows` rows, dealt so that those which are equal in these columns meet."""
         count = parts_for(self.backend, rows)
-        return self.deal(lambda chunk: (by_hash(chunk, names, count, salt), None))[0]
+        return self.deal(lambda chunk: (by_hash(chunk, names, count), None))[0]
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Grouped metrics of each list, and the table with one row for each group."""
+"""Grouped metrics of each list."""
 
 from functools import partial
 from typing import Any

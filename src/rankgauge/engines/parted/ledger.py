@@ -28,11 +28,20 @@ _SUBJECT, _A, _B, _EXPONENT = "subject", "a", "b", "exponent"
 _Parts = Sequence[tuple[float, int]]
 
 
+def as_units(ids: Chunk) -> Chunk:
+    """The same columns, under names that `unit_names` finds among others."""
+    return {f"unit {at}": column for at, column in enumerate(ids.values())}
+
+
+def unit_names(chunk: Chunk) -> list[str]:
+    return [name for name in chunk if name.startswith("unit ")]
+
+
 def entries(units: Chunk, subject: int, a: Array, b: Array, exponent: Array | int = 0) -> Chunk:
     """For the ledger: each of these units adds a * 2^exponent and b * 2^exponent to the subject."""
     own = {_SUBJECT: np.full(len(a), subject, np.int32), _A: a, _B: b.astype(float, copy=False)}
-    named = {f"unit {at}": ids for at, ids in enumerate(units.values())}
-    return named | own | {_EXPONENT: np.full(len(a), exponent if len(a) else 0, np.int32)}
+    own[_EXPONENT] = np.full(len(a), exponent if len(a) else 0, np.int32)
+    return as_units(units) | own
 
 
 def entries_of_rows(rows: Chunk, units: Sequence[str], terms: Mapping[int, Terms]) -> Chunk | None:
@@ -99,17 +108,13 @@ class Ledger:
                 outcome.paired = spread_from(paired_squares, scales[at][1], int(units), largest)
 
 
-def _unit_names(chunk: Chunk) -> list[str]:
-    return [name for name in chunk if name.startswith("unit ")]
-
-
 def _by_unit(count: int, chunk: Chunk) -> tuple[dict[int, Chunk], None]:
-    return by_hash(chunk, _unit_names(chunk), count), None
+    return by_hash(chunk, unit_names(chunk), count), None
 
 
 def _of_units(subjects: Mapping[int, _Subject], chunk: Chunk) -> Iterator[tuple[int, Terms, Array]]:
     """Each subject's terms by unit, with the units' keys."""
-    terms = only(chunk, [_A, _B, _EXPONENT]) | {"unit": numbered(chunk, _unit_names(chunk))[0]}
+    terms = only(chunk, [_A, _B, _EXPONENT]) | {"unit": numbered(chunk, unit_names(chunk))[0]}
     for subject, own in cut(terms, chunk[_SUBJECT]).items():
         if subject in subjects:
             scales = times_power_of_two(

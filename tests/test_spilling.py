@@ -18,6 +18,7 @@ import pytest
 import rankgauge as rg
 from rankgauge import engine_choice, memory_limit
 from rankgauge.engines.parted import local
+from rankgauge.large import objectives
 from tests.engines import CASES, USUAL, assert_equal, everything_in, make_log
 
 pytestmark = pytest.mark.filterwarnings("ignore::rankgauge.UndefinedMetricWarning")
@@ -225,6 +226,21 @@ def test_a_full_disk(tmp_path, monkeypatch):
     with pytest.raises(rg.InputError, match=f"Cannot spill rows to {tmp_path}: No space left"):
         rg.evaluate(LOG, **USUAL, memory_limit=1, temp_dir=tmp_path)
     assert spill_files(tmp_path) == list(tmp_path.iterdir()) == []
+
+
+def test_a_disk_that_is_full_only_for_the_rows_before_a_funnel_step(monkeypatch):
+    """Labels that cannot be read on those rows cost one figure. A failed pass is an error."""
+    scan, full = objectives.scan, mock.Mock(write=mock.Mock(side_effect=OSError(28, "No space")))
+
+    def scan_on_a_full_disk(log, request, task, *others):
+        on_all_rows = task.stage.name == "buy" and task.stage.after is None
+        with mock.patch.object(local, "os", full if on_all_rows else os):
+            return scan(log, request, task, *others)
+
+    monkeypatch.setattr(objectives, "scan", scan_on_a_full_disk)
+    funnel = {"click": {"label": "click"}, "buy": {"label": "buy", "after": "click"}}
+    with pytest.raises(rg.InputError, match=r"Objective buy: Cannot spill rows to .*: No space"):
+        rg.evaluate(LOG, objectives=funnel, score="new", group="uid", memory_limit=1)
 
 
 @pytest.fixture(scope="module")

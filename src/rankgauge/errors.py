@@ -13,6 +13,10 @@ class InputError(ValueError):
     """The input cannot be evaluated; the message gives the cause and the fix."""
 
 
+class FailedPassError(InputError):
+    """Rows could not be read, kept or moved, whatever they hold. No result may follow."""
+
+
 class UndefinedMetricWarning(UserWarning):
     """A value is NaN because the data does not define it; the message says why."""
 

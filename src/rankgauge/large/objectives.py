@@ -15,7 +15,7 @@ from rankgauge.engines.parted.datasets import parts_for
 from rankgauge.engines.parted.ledger import Ledger
 from rankgauge.engines.parted.rows import PartedRows
 from rankgauge.engines.wanted import Computed
-from rankgauge.errors import InputError
+from rankgauge.errors import FailedPassError, InputError
 from rankgauge.large.rows import POSITION, Scanned, scan, selection_of, views_of
 from rankgauge.logs.large import LargeLog
 from rankgauge.logs.pipeline import Pipeline
@@ -103,6 +103,8 @@ class LargeObjectives:
         try:
             rows = scan(log, self._request, replace(task, stage=stage), [], estimated, False).rows
             on_all_rows = compute(rows, task.metrics)[0] if rows else None
+        except FailedPassError:
+            raise
         except InputError:  # such as labels that exist only after the earlier stage
             on_all_rows = None
         ids, weighing = log.deal(

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import polars as pl
 
-from rankgauge.errors import InputError, prefixed
+from rankgauge.errors import FailedPassError, prefixed
 
 READ_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)
 
@@ -21,4 +21,4 @@ def blaming(file: Path, advice: str) -> Iterator[None]:
         with prefixed(file):
             yield
     except READ_ERRORS as error:
-        raise InputError(f"Cannot read {file}: {first_line(error)}. {advice}") from None
+        raise FailedPassError(f"Cannot read {file}: {first_line(error)}. {advice}") from None

@@ -12,7 +12,7 @@ from typing import Any, Protocol, TypeAlias
 import polars as pl
 
 from rankgauge.engines.parted.chunks import MOST_CODES, Chunk, by_hash, length, merged
-from rankgauge.errors import InputError
+from rankgauge.errors import FailedPassError
 
 Work: TypeAlias = Callable[[Chunk], tuple[dict[int, Chunk], Any]]
 """From a chunk: rows to keep, by destination, and a summary."""
@@ -103,7 +103,7 @@ class Dataset:
             store, found = self.backend.run(stream.source, stream.rows, counting, keeps)
             seen, own_sizes, own_summary = found or (0, {}, None)
             if stream.rows not in (None, seen):
-                raise InputError(
+                raise FailedPassError(
                     f"{stream.rows:,} rows went in, but {seen:,} came out. The source changed "
                     "while it was read, or its copy on disk is damaged. Run again."
                 )

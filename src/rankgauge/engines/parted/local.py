@@ -19,7 +19,7 @@ import polars as pl
 
 from rankgauge.engines.parted.chunks import Chunk, concatenate, length, merged
 from rankgauge.engines.parted.datasets import Work
-from rankgauge.errors import InputError
+from rankgauge.errors import FailedPassError
 from rankgauge.threads import streamed
 
 Source: TypeAlias = Callable[[], Iterable[Callable[[], Chunk]]]
@@ -70,7 +70,7 @@ class _SpillFiles(_Shelf):
         try:
             yield
         except OSError as error:
-            raise InputError(
+            raise FailedPassError(
                 f"Cannot spill rows to {self._folder}: {error.strerror}. Free some room there, or "
                 "set temp_dir to another folder."
             ) from None

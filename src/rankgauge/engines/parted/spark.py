@@ -24,7 +24,7 @@ from pyspark.sql.pandas.types import from_arrow_schema
 from rankgauge.engines.parted.chunks import Chunk, concatenate, length, merged
 from rankgauge.engines.parted.datasets import Work
 from rankgauge.engines.parted.local import in_batches
-from rankgauge.errors import InputError
+from rankgauge.errors import FailedPassError, InputError
 
 _PACKED = "destination int, origin long, data binary"
 _ARROW = pa.schema([("destination", pa.int32()), ("origin", pa.int64()), ("data", pa.binary())])
@@ -74,7 +74,7 @@ def explained(subject: str = "Spark stopped") -> Iterator[None]:
         lines = [line.strip() for line in str(error).splitlines() if line.strip()]
         causes = [line for line in lines if "] " in line or "Error: " in line] or lines
         cause = causes[0].partition(" SQLSTATE")[0].rpartition("Exception: ")[2]
-        raise InputError(f"{subject}: {cause[:400]}") from None
+        raise FailedPassError(f"{subject}: {cause[:400]}") from None
 
 
 def _mapped(frame: Any, task: Callable[[Iterator[Any]], Iterator[Any]], schema: Any) -> Any:

@@ -25,7 +25,8 @@ _MOST_ROWS = 1_000
 
 CLICK_METRICS = [
     *("gauc", "uauc", "gauc(weighting=clicks)", "gauc(weighting=pairs)", "auc", "accuracy"),
-    *("ndcg@5", "recall@5", "precision@5", "hit_rate@5", "map@5", "mrr", "log_loss", "ne", "pcoc"),
+    *("ndcg@5", "recall@5", "recall@15", "precision@5", "hit_rate@5", "map@5", "mrr"),
+    *("log_loss", "ne", "pcoc"),
 ]
 OBJECTIVES = {
     "click": {"label": "click", "metrics": CLICK_METRICS, "share": 0.6},

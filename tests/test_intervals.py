@@ -298,6 +298,26 @@ def test_too_few_units_give_a_note():
         assert "rests on 1 unit" in last(pairs_log([1], [0]), metrics=metric)["note"]
 
 
+def test_a_rate_near_its_bound_gets_wilsons_interval():
+    hits = [1] * 96 + [0] * 4
+    found = last(pairs_log(hits[::-1], hits), metrics="hit_rate@1")
+    # The standard error is that of 99 trials, and the quantile is Student's.
+    quantile = stats.t.ppf(0.975, 99)
+    for end in (found["ci_low"], found["ci_high"]):
+        assert abs(0.96 - end) / math.sqrt(end * (1 - end) / 99) == pytest.approx(quantile)
+    assert found["ci_low"] < 0.96 < found["ci_high"] < 1
+
+
+def test_uneven_pair_weights_leave_fewer_degrees_of_freedom():
+    sizes = np.array([5] + [2] * 4 + [1] * 60)
+    log = pairs_log([0, 1] * 32 + [0], [1, 0] * 32 + [1], sizes.tolist())
+    found, h = last(log, metrics="gauc(weighting=pairs)"), sizes**2 / (sizes**2).sum()
+    freedom = (h**1.5).sum() ** 2 / (h**3).sum()
+    assert freedom < found["effective_units"] / 2
+    margin = stats.t.ppf(0.975, freedom) * found["std_error"]
+    assert found["ci_low"] == pytest.approx(found["value"] - margin)
+
+
 def test_no_variance_gives_a_note():
     found = last(pairs_log([0] * 9, [1] * 9, [1, 2, 3] * 3), metrics="gauc", weight="user / 7 + 3")
     assert (found["diff"], figures(found)) == (1, [None] * 5)

@@ -60,7 +60,7 @@ def _by_size(contents: Contents, evidence: Evidence) -> Iterator[Chart]:
     by_model = zip(*evidence.by_size([high for _, high in ranges]), strict=True)
     for model, outcomes in zip(contents.models, by_model, strict=True):
         ends = [
-            interval_of(o.value, o.spread, confidence, (0, 1))
+            interval_of(o.value, o.spread, confidence, evidence.lead)
             if o.spread and confidence
             else Interval()
             for o in outcomes

@@ -19,14 +19,16 @@ def add_by_unit(codes: Array, a: Array, b: Array, totals: Array) -> None:
 @summing_kernel
 def write_influences(
     a: Array, b: Array, value: float, weight: float, absolute_weight: float, out: Array
-) -> float:
-    """Each unit's u = e / sqrt(1 - h). Gives the sum of h^2."""
-    squared_shares = 0.0
+) -> tuple[float, float, float]:
+    """Each unit's u = e / sqrt(1 - h). Gives the sums of h^1.5, h^2 and h^3."""
+    rooted = squared = cubed = 0.0
     for i in range(len(out)):
         share = abs(b[i]) / absolute_weight
-        squared_shares += share * share
+        rooted += share * np.sqrt(share)
+        squared += share * share
+        cubed += share * share * share
         out[i] = (a[i] - value * b[i]) / (weight * np.sqrt(1.0 - share))
-    return squared_shares
+    return rooted, squared, cubed
 
 
 @summing_kernel

@@ -39,6 +39,7 @@ DEBIASED_GAUC = Definition(
         Number("clip", None, "Raise smaller propensities to this: less noise, some bias."),
     ),
     has_rela_impr=True,
+    weighs_pairs=True,
     needs=Needs(weights=False, propensity=True),
     scope="groups",
     compute=_debiased_gauc,

@@ -32,6 +32,8 @@ class Definition:
     better: Literal["higher", "lower", "nearer to 1"] = "higher"
     has_rela_impr: bool = False
     has_chance_level: bool = False
+    weighs_pairs: bool = False
+    """Whatever its parameters, a group weighs its pairs."""
     needs: Needs | Callable[..., Needs] = field(default_factory=Needs)
     """A function takes the parameters, and refuses those that have no meaning together."""
     scope: Scope
@@ -85,6 +87,10 @@ class Metric:
     text: str = field(compare=False)
     """The name as it was asked for."""
     needs: Needs = field(compare=False)
+
+    @property
+    def weighs_pairs(self) -> bool:
+        return self.definition.weighs_pairs or self.options.get("weighting") == "pairs"
 
     def compute(self, *sums: Any) -> Any:
         return self.definition.compute(*sums, **self.options)

@@ -145,6 +145,7 @@ GPNR = Definition(
     name="gpnr",
     explanation="PNR of the pairs within groups: both counts are summed over all groups.",
     bounds=(0.0, math.inf),
+    weighs_pairs=True,
     needs=Needs(label="number"),
     scope="groups",
     compute=_gpnr,

@@ -7,11 +7,13 @@ from dataclasses import dataclass
 from scipy.special import stdtr, stdtrit
 
 from rankgauge.errors import counted
+from rankgauge.metrics.definition import Metric
 from rankgauge.metrics.sums import Spread
 from rankgauge.metrics.uncertainty import ROUNDING
 
 FEWEST_UNITS = 5
 POWER = 0.8
+_MANY_UNITS, _RARE, _FEW_EXCEPTIONS = 30, 0.15, 30
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,14 +34,36 @@ class PairedTest:
     identical: bool = False
 
 
-def interval_of(
-    value: float, spread: Spread, confidence: float, bounds: tuple[float, float]
+def interval_of(value: float, spread: Spread, confidence: float, metric: Metric) -> Interval:
+    """Of one model's value."""
+    freedom, bounds = spread.effective_units - 1, metric.definition.bounds
+    if metric.weighs_pairs:
+        freedom = min(freedom, spread.effective_by_pairs)
+    interval = _symmetric(value, spread, freedom, confidence, bounds)
+    if interval.note or bounds != (0, 1) or spread.effective_units < _MANY_UNITS:
+        return interval
+    # Near a bound, a log that happens to have few exceptions also seems to vary little.
+    trials, rate = (
+        (value / spread.std_error) * ((1 - value) / spread.std_error),
+        min(value, 1 - value),
+    )
+    if not (0 < rate < _RARE and rate * trials < _FEW_EXCEPTIONS):
+        return interval
+    pull = _quantile(freedom, (1 + confidence) / 2) ** 2 / trials  # Wilson's score interval
+    centre, margin = value + pull / 2, math.sqrt(pull * value * (1 - value) + pull**2 / 4)
+    return Interval(
+        (centre - margin) / (1 + pull), (centre + margin) / (1 + pull), spread.std_error
+    )
+
+
+def _symmetric(
+    value: float, spread: Spread, freedom: float, confidence: float, bounds: tuple[float, float]
 ) -> Interval:
     if note := _too_few(spread):
         return Interval(note=note)
     if not spread.std_error:
         return Interval(note="no interval: the units do not vary")
-    margin = _quantile(spread, (1 + confidence) / 2) * spread.std_error
+    margin = _quantile(freedom, (1 + confidence) / 2) * spread.std_error
     if not math.isfinite(abs(value) + 2 * margin):
         return Interval(note="no interval: its sums are too large for 64-bit floats")
     low, high = max(value - margin, bounds[0]), min(value + margin, bounds[1])
@@ -49,14 +73,14 @@ def interval_of(
 def paired_test(
     value: float, base: float, spread: Spread, confidence: float, bounds: tuple[float, float]
 ) -> PairedTest:
-    diff, width = value - base, bounds[1] - bounds[0]
+    diff, width, freedom = value - base, bounds[1] - bounds[0], spread.effective_units - 1
     if not spread.std_error and abs(diff) <= ROUNDING * max(abs(value), abs(base)):
         return PairedTest(Interval(0.0, 0.0, 0.0), 1.0, identical=True)
-    interval = interval_of(diff, spread, confidence, (-width, width))
+    interval = _symmetric(diff, spread, freedom, confidence, (-width, width))
     if interval.note:
         return PairedTest(interval)
-    p_value = 2 * float(stdtr(spread.effective_units - 1, -abs(diff) / spread.std_error))
-    reach = _quantile(spread, (1 + confidence) / 2) + _quantile(spread, POWER)
+    p_value = 2 * float(stdtr(freedom, -abs(diff) / spread.std_error))
+    reach = _quantile(freedom, (1 + confidence) / 2) + _quantile(freedom, POWER)
     return PairedTest(interval, p_value, reach * spread.std_error)
 
 
@@ -69,8 +93,8 @@ def holm(p_values: Sequence[float]) -> list[float]:
     return adjusted
 
 
-def _quantile(spread: Spread, share: float) -> float:
-    return float(stdtrit(spread.effective_units - 1, share))
+def _quantile(freedom: float, share: float) -> float:
+    return float(stdtrit(freedom, share))
 
 
 def _too_few(spread: Spread) -> str | None:

@@ -144,7 +144,8 @@ class Terms:
 @dataclass(slots=True)
 class Influence:
     u: Array
-    squared_shares: float
+    effective: Array
+    """The last two figures of a `Spread`."""
     keys: Array | None = None
     """Each unit's cluster key. Without them, the units are the rows or the used groups."""
 
@@ -164,6 +165,8 @@ class Spread:
     std_error: float
     units: int
     effective_units: float
+    effective_by_pairs: float
+    """The same where a unit's weight grows with the square of its rows."""
 
 
 @dataclass(slots=True)

@@ -26,7 +26,18 @@ def influence_of(units: Terms, value: float, keys: Array | None = None) -> Influ
     a, b = read_only(units.a), read_only(units.b)
     u, weight = np.empty(len(b)), float(b.sum())
     absolute_weight = weight if b.min() >= 0 else float(np.abs(b).sum())
-    return Influence(u, write_influences(a, b, value, weight, absolute_weight, u), keys)
+    powers = write_influences(a, b, value, weight, absolute_weight, u)
+    return Influence(u, effective_units(powers), keys)
+
+
+def effective_units(powers: Sequence[float]) -> Array:
+    """Satterthwaite's counts, from the sums of h^1.5, h^2 and h^3.
+
+    A unit's own value varies less the more rows it has. So its part of the variance goes with h if
+    it weighs its rows, and with h^1.5 if it weighs its pairs.
+    """
+    rooted, squared, cubed = powers
+    return np.array([1 / squared, rooted * rooted / cubed])
 
 
 def combination(
@@ -39,15 +50,15 @@ def combination(
         subjects = [(factor * own, at) for factor, part in pending for own, at in part.parts]
         return Pending(subjects, pending[0][1].ask)
     known = [(coefficient, part) for coefficient, part in parts if isinstance(part, Influence)]
-    squared_shares = max(part.squared_shares for _, part in known)
+    effective = np.min([part.effective for _, part in known], axis=0)
     keys = known[0][1].keys
     with np.errstate(invalid="ignore"):  # a part with a single unit has no finite u
         terms = [coefficient * part.u for coefficient, part in known]
         if keys is None:
-            return Influence(np.sum(terms, axis=0), squared_shares)
+            return Influence(np.sum(terms, axis=0), effective)
     keys = np.concatenate([part.keys for _, part in known])
     codes, firsts = factorize(keys)
-    return Influence(np.bincount(codes, np.concatenate(terms)), squared_shares, keys[firsts])
+    return Influence(np.bincount(codes, np.concatenate(terms)), effective, keys[firsts])
 
 
 def settle(by_model: Sequence[Outcome], keep_influences: bool = False) -> None:
@@ -60,14 +71,12 @@ def settle(by_model: Sequence[Outcome], keep_influences: bool = False) -> None:
         elif own is not None:
             scale = scale_of(outcome, None)
             squares = summed_squares(own.u, None, scale)
-            outcome.spread = spread_from(squares, scale, len(own.u), own.squared_shares)
+            outcome.spread = spread_from(squares, scale, len(own.u), own.effective)
             if outcome is not baseline and isinstance(base, Influence):
-                scale, shares = (
-                    scale_of(outcome, baseline),
-                    max(own.squared_shares, base.squared_shares),
-                )
+                scale = scale_of(outcome, baseline)
+                effective = np.minimum(own.effective, base.effective)
                 squares = summed_squares(own.u, base.u, scale)
-                outcome.paired = spread_from(squares, scale, len(own.u), shares)
+                outcome.paired = spread_from(squares, scale, len(own.u), effective)
     if not keep_influences:
         for outcome in by_model:
             outcome.influence = None
@@ -78,6 +87,6 @@ def scale_of(outcome: Outcome, baseline: Outcome | None) -> float:
     return max(abs(outcome.value), abs(baseline.value) if baseline else 0) or 1.0
 
 
-def spread_from(squares: float, scale: float, units: int, squared_shares: float) -> Spread:
+def spread_from(squares: float, scale: float, units: int, effective: Array) -> Spread:
     relative = math.sqrt(squares)
-    return Spread(0.0 if relative < ROUNDING else relative * scale, units, 1 / squared_shares)
+    return Spread(0.0 if relative < ROUNDING else relative * scale, units, *effective.tolist())

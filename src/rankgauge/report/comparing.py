@@ -67,7 +67,7 @@ def with_interval(result: Result, confidence: float) -> Result:
     if outcome.note:
         return result
     if outcome.spread:
-        interval = interval_of(outcome.value, outcome.spread, confidence, definition.bounds)
+        interval = interval_of(outcome.value, outcome.spread, confidence, result.metric)
     elif definition.has_interval:
         interval = Interval(note="no interval: the objectives' units differ; set cluster")
     else:

@@ -22,7 +22,7 @@ from rankgauge.kernels.jit import read_only
 from rankgauge.kernels.units import summed_squares, write_influences
 from rankgauge.metrics.means import times_power_of_two
 from rankgauge.metrics.sums import Influence, Outcome, Pending, Terms
-from rankgauge.metrics.uncertainty import combination, scale_of, spread_from
+from rankgauge.metrics.uncertainty import combination, effective_units, scale_of, spread_from
 
 _SUBJECT, _A, _B, _EXPONENT = "subject", "a", "b", "exponent"
 _Parts = Sequence[tuple[float, int]]
@@ -98,14 +98,18 @@ class Ledger:
         parts = pieces.deal(partial(_by_unit, parts_for(pieces.backend, count)))[0].parts()
         totals = parts.fold(partial(_totals, self._subjects))
         scales = [(scale_of(o, None), scale_of(o, baseline)) for o, baseline in self._asked]
-        shares, moments = parts.fold(partial(_moments, self._subjects, totals, self._parts, scales))
+        powers, moments = parts.fold(partial(_moments, self._subjects, totals, self._parts, scales))
         for at, (outcome, _) in enumerate(self._asked):
             (own, base), (squares, paired_squares, units) = self._parts[at], moments[at]
-            largest = max(shares[subject] for _, subject in own)
-            outcome.spread = spread_from(squares, scales[at][0], int(units), largest)
+            fewest = _fewest_units(powers, own)
+            outcome.spread = spread_from(squares, scales[at][0], int(units), fewest)
             if base is not None:
-                largest = max(largest, *(shares[subject] for _, subject in base))
-                outcome.paired = spread_from(paired_squares, scales[at][1], int(units), largest)
+                fewest = _fewest_units(powers, [*own, *base])
+                outcome.paired = spread_from(paired_squares, scales[at][1], int(units), fewest)
+
+
+def _fewest_units(powers: Mapping[int, Sequence[float]], parts: _Parts) -> Array:
+    return np.asarray(np.min([effective_units(powers[subject]) for _, subject in parts], axis=0))
 
 
 def _by_unit(count: int, chunk: Chunk) -> tuple[dict[int, Chunk], None]:
@@ -135,14 +139,13 @@ def _moments(
     asked: Sequence[tuple[_Parts, _Parts | None]],
     scales: Sequence[tuple[float, float]],
     chunk: Chunk,
-) -> tuple[dict[int, float], Array]:
-    influences = {}
+) -> tuple[dict[int, Sequence[float]], Array]:
+    influences, powers = {}, dict[int, Sequence[float]]()
     for at, terms, keys in _of_units(subjects, chunk):
         u, (weight, absolute) = np.empty(len(keys)), totals[at]
         a, b = read_only(terms.a), read_only(terms.b)
-        influences[at] = Influence(
-            u, write_influences(a, b, subjects[at].value, weight, absolute, u), keys
-        )
+        powers[at] = write_influences(a, b, subjects[at].value, weight, absolute, u)
+        influences[at] = Influence(u, np.zeros(2), keys)  # the counts need all chunks' powers
 
     def combined(parts: _Parts) -> Array:
         present = [(factor, influences[at]) for factor, at in parts if at in influences]
@@ -157,4 +160,4 @@ def _moments(
         if base is not None:
             difference = combined([*own, *((-factor, at) for factor, at in base)])
             row[1] = summed_squares(difference, None, paired_scale)
-    return {at: influence.squared_shares for at, influence in influences.items()}, moments
+    return powers, moments

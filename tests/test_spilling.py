@@ -1,5 +1,6 @@
 """When a log is spilled, from what it is read, and what is left when that goes wrong."""
 
+import json
 import os
 import pickle
 import signal
@@ -7,6 +8,7 @@ import stat
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 from unittest import mock
 
@@ -16,8 +18,10 @@ import psutil
 import pytest
 
 import rankgauge as rg
-from rankgauge import engine_choice, memory_limit
-from rankgauge.engines.parted import local
+from rankgauge import diagnosis, engine_choice, memory_limit
+from rankgauge.diagnosis.inspected import InParts
+from rankgauge.engines.parted import local, rows, shelves
+from rankgauge.engines.parted.chunks import take
 from rankgauge.large import objectives
 from tests.engines import CASES, USUAL, assert_equal, everything_in, make_log
 
@@ -176,8 +180,10 @@ def test_refusals(settings, message):
 
 
 def test_lost_rows_are_noticed(monkeypatch):
-    get = local._SpillFiles.get
-    monkeypatch.setattr(local._SpillFiles, "get", lambda *a: {n: c[1:] for n, c in get(*a).items()})
+    get = shelves.SpillFiles.get
+    monkeypatch.setattr(
+        shelves.SpillFiles, "get", lambda *a: take(get(*a), slice(1, None))
+    )
     with pytest.raises(rg.InputError, match=r"rows went in, but \d+ came out"):
         rg.evaluate(LOG, **USUAL, memory_limit=1)
 
@@ -222,10 +228,42 @@ def test_a_full_disk(tmp_path, monkeypatch):
     def full(*_):
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr(local, "os", mock.Mock(write=full))
+    monkeypatch.setattr(shelves, "os", mock.Mock(write=full))
     with pytest.raises(rg.InputError, match=f"Cannot spill rows to {tmp_path}: No space left"):
         rg.evaluate(LOG, **USUAL, memory_limit=1, temp_dir=tmp_path)
     assert spill_files(tmp_path) == list(tmp_path.iterdir()) == []
+
+
+@on_linux
+def test_one_report_at_most_keeps_spill_files_until_its_diagnosis_is_shown(tmp_path):
+    spill = partial(rg.evaluate, LOG, **USUAL, memory_limit=1, temp_dir=tmp_path)
+    with mock.patch.object(InParts, "look", autospec=True, side_effect=InParts.look) as look:
+        first = spill()
+        held = len(spill_files(tmp_path))
+        assert (look.call_count, held > 0) == (0, True)
+        second = spill()
+        assert look.call_count == 1
+        look.reset_mock()  # it keeps its arguments
+        assert len(spill_files(tmp_path)) == held
+    assert everything_in(first) == everything_in(second)
+    assert not spill_files(tmp_path)
+    spill()
+    assert not spill_files(tmp_path)
+
+
+def test_the_command_diagnoses_in_the_pass_of_the_metrics(tmp_path, command):
+    source = saved("one Parquet file", tmp_path)
+    flags = ["eval", source, *FLAGS[:3], "--score=flat", "--by=query", "--format=json"]
+    with (
+        mock.patch.object(rows, "look_at", side_effect=rows.look_at) as passes,
+        mock.patch.object(diagnosis, "plot") as plot,
+    ):
+        command(*flags, FLAGS[3], "--no-diagnosis")
+        without = passes.call_count
+        spilled = json.loads(command(*flags, FLAGS[3])[1])
+    assert (passes.call_count, plot.call_count) == (2 * without, 0)
+    assert spilled["diagnosis"]
+    assert_equal(spilled, json.loads(command(*flags)[1]))
 
 
 def test_a_disk_that_is_full_only_for_the_rows_before_a_funnel_step(monkeypatch):
@@ -234,7 +272,7 @@ def test_a_disk_that_is_full_only_for_the_rows_before_a_funnel_step(monkeypatch)
 
     def scan_on_a_full_disk(log, request, task, *others):
         on_all_rows = task.stage.name == "buy" and task.stage.after is None
-        with mock.patch.object(local, "os", full if on_all_rows else os):
+        with mock.patch.object(shelves, "os", full if on_all_rows else os):
             return scan(log, request, task, *others)
 
     monkeypatch.setattr(objectives, "scan", scan_on_a_full_disk)

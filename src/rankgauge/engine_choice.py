@@ -1,12 +1,13 @@
 """Choose where an evaluation runs, and open its log there."""
 
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from typing import TYPE_CHECKING, Any
 
 from rankgauge import memory_limit
 from rankgauge.columns.checks import MOST_ROWS
 from rankgauge.columns.convert import is_instance
+from rankgauge.diagnosis import free_spill_files
 from rankgauge.errors import InputError
 from rankgauge.logs.expressions import spans_rows
 from rankgauge.logs.loading import Reading
@@ -50,7 +51,10 @@ def _part_rows(room: int, request: Request, stored: int) -> int:
 
 @contextmanager
 def opened(source: Any, request: Request, in_parts: bool = False) -> Iterator["Reading | LargeLog"]:
-    """A `Reading` if the log fits in memory. Spill files and Spark's caches go at the end."""
+    """A `Reading` if the log fits in memory.
+
+    Spark's caches go at the end. Spill files go when nothing refers to them, or on an error.
+    """
     settings, stages = request.settings, [task.stage for task in request.tasks]
     check_plan(settings)
     folder = memory_limit.spill_folder(settings.temp_dir)
@@ -84,9 +88,13 @@ def opened(source: Any, request: Request, in_parts: bool = False) -> Iterator["R
 
     at_once = _part_rows(room, request, width)
     workers = min(max(at_once // _ROWS_WORTH_A_THREAD, 1), thread_count())
-    with closing(Local(min(at_once // workers, MOST_PART_ROWS), workers, folder)) as backend:
+    free_spill_files()
+    backend = Local(min(at_once // workers, MOST_PART_ROWS), workers, folder)
+    with ExitStack() as on_error:
+        on_error.callback(backend.close)
         texts = [*named_in(settings, stages), *settings.columns.values()]
         with_rows |= any(isinstance(text, str) and spans_rows(text) for text in texts)
         log, stored = open_spilled(reading, backend, with_rows)
         log.settle(stored, sessions)
         yield log
+        on_error.pop_all()

@@ -9,12 +9,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from rankgauge._types import Missing, Slice
-from rankgauge.diagnosis import Diagnosis
-from rankgauge.engine_choice import opened
+from rankgauge.diagnosis import Diagnosis, When
+from rankgauge.engine_choice import is_for_spark, opened
 from rankgauge.errors import warn_undefined
 from rankgauge.gates import check_gates, parse_gates
 from rankgauge.logs.breakdowns import break_down
 from rankgauge.logs.loading import Counts, Reading
+from rankgauge.logs.paths import PathLike
 from rankgauge.logs.pipeline import Pipeline
 from rankgauge.objectives import Evaluated, evaluate_objective, naming, suited
 from rankgauge.propensity import check_estimate
@@ -109,7 +110,8 @@ def evaluate(
             does not fit is spilled to the folder. By default the limit follows the free memory.
         per_group: False saves the time and memory that `Report.per_group` needs.
         diagnosis: False leaves out the diagnosis and the page's charts. They are computed when
-            they are first shown, so until then the report holds a copy of the scores.
+            they are first shown, so until then the report holds a copy of the scores, or
+            its spill files.
 
     >>> log = {"user": ["a", "a", "b", "b"], "click": [0, 1, 0, 1], "model": [1, 2, 3, 4]}
     >>> report = evaluate(log, label="click", score="model", group="user")
@@ -118,6 +120,14 @@ def evaluate(
     """
     keywords = {k: v for k, v in locals().items() if k in Settings.__struct_fields__}
     settings = load_settings(config, keywords)
+    # A report may well outlive its Spark session.
+    when: When = "now, with charts" if is_for_spark(source, settings.engine) else "when shown"
+    return report_of(source, settings, config, per_group, when if diagnosis else "never")
+
+
+def report_of(
+    source: Any, settings: Settings, config: PathLike | None, per_group: bool, diagnosis: When
+) -> Report:
     request = check_request(settings)
     parse_gates(request, reported_metrics(request.tasks))
     if isinstance(settings.propensity, Estimate):
@@ -125,7 +135,7 @@ def evaluate(
     with opened(source, request) as log:
         is_small = isinstance(log, Reading)
         run = (
-            _in_memory(log, request, per_group, diagnosis)
+            _in_memory(log, request, per_group, diagnosis != "never")
             if isinstance(log, Reading)
             else _in_parts(log, request, diagnosis)
         )
@@ -134,10 +144,9 @@ def evaluate(
         found = Diagnosis(
             contents, {name: part.evidence for name, part in evaluated if part.evidence}
         )
-        if not is_small:
-            found.charts()  # while the rows are still at hand
+        found.settle(diagnosis, not is_small)
     for subject, reason in undefined_values(contents.results, contents.comparisons):
-        warn_undefined(subject, reason)
+        warn_undefined(subject, reason, depth=1)
     groups: Callable[[], Any] | None = None
     if per_group and is_small:
         groups = partial(
@@ -185,7 +194,7 @@ def _in_memory(reading: Reading, request: Request, per_group: bool, diagnosis: b
     return _Run(pipeline.loaded.counts, tasks, evaluated, slices)
 
 
-def _in_parts(log: "LargeLog", request: Request, diagnosis: bool) -> _Run:
+def _in_parts(log: "LargeLog", request: Request, diagnosis: When) -> _Run:
     from rankgauge.large.objectives import LargeObjectives
 
     objectives = LargeObjectives(log, request, diagnosis)

@@ -11,6 +11,7 @@ from rankgauge.cli.messages import relayed, say, show, show_document
 from rankgauge.errors import InputError
 
 if TYPE_CHECKING:
+    from rankgauge.diagnosis import When
     from rankgauge.report.report import Report
 
 FAILED_GATE = 1
@@ -111,7 +112,7 @@ def evaluate_files(
 
     Wherever a COLUMN is named, a SQL expression of columns works too.
     """
-    from rankgauge.evaluation import evaluate
+    from rankgauge.evaluation import report_of
     from rankgauge.logs.paths import find_files
     from rankgauge.report.files import PAGE_SUFFIXES, TABLE_SUFFIXES, check_destination, write_table
     from rankgauge.request import check_request
@@ -165,15 +166,12 @@ def evaluate_files(
         for output, suffixes in [(per_group, TABLE_SUFFIXES), (html, PAGE_SUFFIXES)]:
             if output:
                 check_destination(output, suffixes, [*files, *joined, *map(Path, config or ())])
-    diagnosis &= bool(html) or output_format is not flags.ReportFormat.CSV
+    when: When = "now, with charts" if html else "now"
+    if not diagnosis or (not html and output_format is flags.ReportFormat.CSV):
+        when = "never"
     with relayed():
-        report = evaluate(
-            sources if on_spark else files,
-            config=config_file,
-            per_group=bool(per_group),
-            diagnosis=diagnosis,
-            **keywords,
-        )
+        log = sources if on_spark else files
+        report = report_of(log, settings, config_file, bool(per_group), when)
         if per_group and on_spark:
             from rankgauge.engines.parted.spark import explained
 

@@ -9,7 +9,7 @@ from typing import Any
 import polars as pl
 
 from rankgauge.diagnosis import groups, scores
-from rankgauge.diagnosis.inspected import Inspected
+from rankgauge.diagnosis.inspected import Inspected, OfGroups, OfRows
 from rankgauge.engines.parted.datasets import Dealt
 from rankgauge.metrics import probes
 from rankgauge.metrics.definition import Metric
@@ -51,8 +51,8 @@ class Evidence:
         ]
 
     @cached_property
-    def _look(self) -> _Look | None:
-        """The one pass over the rows."""
+    def questions(self) -> tuple[OfGroups, OfRows] | None:
+        """For the one pass over the rows."""
         rows = self._rows
         if rows.has_matrices or not (self.binary or self.grouped):
             return None
@@ -61,7 +61,11 @@ class Evidence:
         scales = self._scales if self.binary else None
         questions = groups.Questions(metrics, self.grouped, scales, rows.extent.top)
         of_rows = partial(scores.tally_steps, rows.extent) if self.binary else _nothing
-        return _Look(*rows.look(questions, of_rows))
+        return questions, of_rows
+
+    @cached_property
+    def _look(self) -> _Look | None:
+        return _Look(*self._rows.look(*self.questions)) if self.questions else None
 
     def _values(self, at: int) -> list[float]:
         look = self._look

@@ -31,7 +31,7 @@ from rankgauge.metrics.pointwise import probabilities
 from rankgauge.metrics.sums import Outcome, ProbedSums
 from rankgauge.metrics.uncertainty import settle
 
-USED, CLASSES = 0, 1
+USED, CLASSES = 1, 2
 """The groups that count in the lead metric, with their values; and all, with their classes."""
 AUC_STEPS = 20
 _WEIGHT_BITS = 13  # that are dropped from a float32, which leaves steps of a thousandth

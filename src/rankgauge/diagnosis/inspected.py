@@ -134,10 +134,14 @@ class InParts:
         is_known = SHOWN_AT in sample and self.binary and not self.has_matrices
         self.positions = self.rows.pieces if is_known else None
 
+    def ride_along(self, of_groups: OfGroups, of_rows: OfRows) -> None:
+        """Have the grouped metrics' pass, if there will be one, do most of `look`."""
+        self.rows.rider = partial(_look, self.rows.layout, of_groups, of_rows)
+
     def look(self, of_groups: OfGroups, of_rows: OfRows) -> tuple[Dealt, Any, Any]:
-        layout = self.rows.layout
+        layout, self.rows.rider = self.rows.layout, None
         work = partial(_look, layout, of_groups, of_rows)
-        dealt, (groups, rows) = self.rows.look(work, 0, keeps=True, slices=False)
+        dealt, (groups, rows) = self.rows.ridden or self.rows.look(work, 0, True, slices=False)
         cut = self.rows.giant_rows if self.grouped else self.rows.pieces
         return dealt, groups, merged(rows, cut.fold(partial(_of_fragments, layout, of_rows)))
 

@@ -1,7 +1,7 @@
 """A part's columns, arranged by group, as the grouped metrics take them."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -27,6 +27,7 @@ class Arranged:
     example_rows: Array | None
     clusters: Array | None = None
     """Each group's, unless the groups themselves are the units."""
+    _sums: dict[int, ModelSums] = field(default_factory=dict, init=False)
 
     @property
     def models(self) -> int:
@@ -43,7 +44,9 @@ class Arranged:
     def sums_of(self, model: int) -> ModelSums:
         if model == CONSTANT_MODEL:
             return ModelSums(self.groups, np.zeros_like(self.scores[0]))
-        return ModelSums(self.groups, self.scores[model], self.floors[model])
+        if model not in self._sums:
+            self._sums[model] = ModelSums(self.groups, self.scores[model], self.floors[model])
+        return self._sums[model]
 
     def afresh(self) -> "Arranged":
         """For pair metrics, without what was worked out so far. Unranked rows are one tie."""

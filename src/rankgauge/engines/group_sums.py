@@ -154,8 +154,7 @@ class ModelSums:
         return groups.ideal_ties[gain]
 
     def tied_pairs(self) -> Array:
-        ties = list_ties(self._scores, None, self._groups.bounds, WHOLE_LIST)
-        return pairs.weigh_cells(ties.gains * (ties.rows - ties.positives), ties.offsets)
+        return pairs.tied_pairs(self._scores, self._groups.bounds)
 
     def mean_scores(self, change: Callable[[Array], Array] | None = None) -> Array:
         groups, weights = self._groups, None

@@ -42,6 +42,16 @@ def weighted_group_aucs(
     return aucs, sizes
 
 
+def tied_pairs(scores: Array, bounds: Array) -> Array:
+    """Each group's pairs of a positive and a negative with equal scores."""
+    _, _, small, large = _by_size(bounds)
+    tied = np.zeros(len(bounds) // 2)
+    _compare_for_ties(scores, bounds, small, tied)
+    if len(large):
+        _merge_for_ties(sort_cells(scores, None, bounds, large)[0], bounds, large, tied)
+    return tied
+
+
 def _by_size(bounds: Array) -> tuple[Array, Array, Array, Array]:
     count = len(bounds) // 2
     aucs, sizes, listed = np.empty(count), np.empty((3, count), uint32), np.empty(count, uint32)
@@ -124,6 +134,33 @@ def _compare(scores: Array, bounds: Array, groups: Array, aucs: Array) -> None:
                 )
         all_halves = 2.0 * (middle - start) * (stop - middle)
         aucs[group] = (all_halves - halves if flip else halves) / all_halves
+
+
+@kernel
+def _compare_for_ties(scores: Array, bounds: Array, groups: Array, tied: Array) -> None:
+    for group in groups:
+        start, middle, stop = _cells_of(bounds, np.int64(group))
+        flip = stop - middle > middle - start
+        count = int32(0)
+        for i in range(start if flip else middle, middle if flip else stop):
+            for j in range(middle if flip else start, stop if flip else middle):
+                count = int32(count + int32(scores[j] == scores[i]))
+        tied[group] = count
+
+
+@kernel
+def _merge_for_ties(scores: Array, bounds: Array, groups: Array, tied: Array) -> None:
+    for group in groups:
+        start, middle, stop = _cells_of(bounds, np.int64(group))
+        below, up_to, count = start, start, uint64(0)
+        for i in range(middle, stop):
+            while below < middle and scores[below] < scores[i]:
+                below += uint64(1)
+            up_to = max(up_to, below)
+            while up_to < middle and scores[up_to] == scores[i]:
+                up_to += uint64(1)
+            count += up_to - below
+        tied[group] = count
 
 
 @summing_kernel

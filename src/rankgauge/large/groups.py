@@ -75,7 +75,7 @@ def _per_group_table(source: Any, request: Request, used: Mapping[str | None, in
     tables = []
     with opened(source, replace(request, breakdowns=[]), in_parts=True) as log:
         assert isinstance(log, LargeLog)
-        objectives = LargeObjectives(log, replace(request, breakdowns=[]), diagnosis=False)
+        objectives = LargeObjectives(log, replace(request, breakdowns=[]), diagnosis="never")
         for task in request.tasks:
             if used[task.stage.name] and any(m.definition.scope == "groups" for m in task.metrics):
                 rows = objectives.scan(task)[1].rows

@@ -7,6 +7,7 @@ import numpy as np
 
 from rankgauge.columns.numbers import to_numbers
 from rankgauge.columns.series import column_to_series
+from rankgauge.diagnosis import When
 from rankgauge.diagnosis.evidence import Evidence
 from rankgauge.diagnosis.inspected import InParts
 from rankgauge.engines.parted.chunks import Chunk, Sample, by_hash, numbered, take
@@ -37,7 +38,7 @@ from rankgauge.settings import Estimate
 
 
 class LargeObjectives:
-    def __init__(self, log: LargeLog, request: Request, diagnosis: bool) -> None:
+    def __init__(self, log: LargeLog, request: Request, diagnosis: When) -> None:
         self._log, self._request, self._diagnosis = log, request, diagnosis
         self.views = views_of(log, request.breakdowns)
         self._ledgers: dict[tuple[str, ...], Ledger] = {}
@@ -54,7 +55,7 @@ class LargeObjectives:
             m.needs.propensity for m in task.metrics
         ):
             estimated = estimate_in_parts(log, task.stage, request.settings)
-        diagnosis = self._diagnosis and task.stage.label is not None
+        diagnosis = self._diagnosis != "never" and task.stage.label is not None
         try:
             return task, scan(log, request, task, self.views, estimated, diagnosis), estimated
         except InputError:  # most logs suit the defaults, and are spared the look at their labels
@@ -82,6 +83,13 @@ class LargeObjectives:
         ledger = None
         if settings.intervals:
             ledger = self._ledgers.setdefault(tuple(stage.cluster), Ledger(rows.pieces.backend))
+        if self._diagnosis != "never" and stage.label is not None:
+            # A later one gets only the rows, and none of what the metrics spill besides.
+            is_later = self._diagnosis == "when shown"
+            inspected = InParts(replace(rows) if is_later else rows, scanned.binary, scanned.extent)
+            evaluated.evidence = Evidence(inspected, metrics, settings.intervals)
+            if not is_later and (questions := evaluated.evidence.questions):
+                inspected.ride_along(*questions)
         by_list = compute(rows, metrics, ledger)
         if POSITION in rows.sample:
             raw, same_position = (compute(r, [BY_PAIRS]) for r in (rows, _by_position(rows)))
@@ -89,9 +97,6 @@ class LargeObjectives:
                 add_uncorrected(computed, raw[list_], same_position[list_], metrics)
         if stage.after is not None:
             self._add_funnel(by_list[0], task, estimated)
-        if self._diagnosis and stage.label is not None:
-            inspected = InParts(rows, scanned.binary, scanned.extent)
-            evaluated.evidence = Evidence(inspected, metrics, settings.intervals)
         slices = {0: None} | {at: s for view in self.views for at, s in view.slices.items()}
         for list_, slice_ in slices.items():
             if list_ in by_list:

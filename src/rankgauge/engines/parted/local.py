@@ -2,95 +2,24 @@
 
 import ctypes
 import gc
-import os
-import pickle
 import sys
-import tempfile
-import threading
 import weakref
-from array import array
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing, contextmanager
 from functools import partial
+from itertools import groupby
+from operator import itemgetter
 from typing import Any, TypeAlias
 
 import polars as pl
 
 from rankgauge.engines.parted.chunks import Chunk, concatenate, length, merged
 from rankgauge.engines.parted.datasets import Work
-from rankgauge.errors import FailedPassError
+from rankgauge.engines.parted.shelves import Shelf, SpillFiles
 from rankgauge.threads import streamed
 
 Source: TypeAlias = Callable[[], Iterable[Callable[[], Chunk]]]
 """Gives a loader for each chunk, so that a chunk is loaded by the thread that uses it."""
-
-
-class _Shelf:
-    """Pieces in memory, and which of them each destination has."""
-
-    def __init__(self) -> None:
-        self._pieces: list[Chunk] = []
-        self._lock = threading.Lock()
-        self._index: dict[int, array[int]] = defaultdict(lambda: array("q"))
-
-    def put(self, piece: Chunk) -> tuple[int, int, int]:
-        """Gives its address."""
-        with self._lock:
-            self._pieces.append(piece)
-            return 0, len(self._pieces) - 1, 0
-
-    def get(self, file: int, place: int, size: int) -> Chunk:
-        return self._pieces[place]
-
-    def enter(self, destination: int, rows: int, *address: int) -> None:
-        self._index[destination].extend((rows, *address))
-
-    def loaders(self, destination: int) -> Iterator[tuple[int, Callable[[], Chunk]]]:
-        """With each one's rows."""
-        entries = self._index.get(destination, array("q"))
-        for at in range(0, len(entries), 4):
-            yield entries[at], partial(self.get, *entries[at + 1 : at + 4])
-
-
-class _SpillFiles(_Shelf):
-    """They have no name and mode 600, so they are gone however the process ends.
-
-    Each thread has its own, since writes to one file take turns.
-    """
-
-    def __init__(self, folder: str) -> None:
-        super().__init__()
-        self._folder, self._files = folder, dict[int, Any]()
-        self._open = ExitStack()
-        self.close = weakref.finalize(self, self._open.close)
-
-    @contextmanager
-    def _explained(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            raise FailedPassError(
-                f"Cannot spill rows to {self._folder}: {error.strerror}. Free some room there, or "
-                "set temp_dir to another folder."
-            ) from None
-
-    def put(self, piece: Chunk) -> tuple[int, int, int]:
-        data = memoryview(pickle.dumps(piece, protocol=5))
-        with self._explained():
-            if (thread := threading.get_ident()) not in self._files:
-                made = tempfile.TemporaryFile(prefix="rankgauge-", dir=self._folder, buffering=0)  # noqa: SIM115
-                self._files[thread] = self._open.enter_context(made)
-            file = self._files[thread]
-            place, written = file.tell(), 0
-            while written < len(data):
-                written += os.write(file.fileno(), data[written:])
-        return file.fileno(), place, len(data)
-
-    def get(self, file: int, place: int, size: int) -> Chunk:
-        with self._explained():
-            piece: Chunk = pickle.loads(os.pread(file, size, place))
-        return piece
 
 
 def _give_back_memory() -> None:
@@ -105,17 +34,17 @@ class Local:
     ) -> None:
         """Without a folder, everything stays in memory."""
         self.part_rows, self.workers, self._folder = part_rows, workers, folder
-        self._files: weakref.WeakSet[_SpillFiles] = weakref.WeakSet()
+        self._files: weakref.WeakSet[SpillFiles] = weakref.WeakSet()
         self._passes = 0
 
     def close(self) -> None:
         for file in list(self._files):
             file.close()
 
-    def run(self, source: Source, rows: int | None, work: Work, keeps: bool) -> tuple[_Shelf, Any]:
-        shelf = _Shelf()
+    def run(self, source: Source, rows: int | None, work: Work, keeps: bool) -> tuple[Shelf, Any]:
+        shelf = Shelf()
         if keeps and self._folder is not None:
-            self._files.add(shelf := _SpillFiles(self._folder))
+            self._files.add(shelf := SpillFiles(self._folder))
 
         def one(load: Callable[[], Chunk]) -> tuple[int, list[tuple[int, ...]], Any]:
             chunk = load()
@@ -155,12 +84,13 @@ class Local:
         with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
             yield partial(bar.advance, bar.add_task(title, total=rows))
 
-    def read(self, stores: Sequence[_Shelf], sizes: dict[int, int], whole: bool) -> Source:
-        def of(destination: int) -> list[tuple[int, Callable[[], Chunk]]]:
-            return [piece for store in stores for piece in store.loaders(destination)]
+    def read(self, stores: Sequence[Shelf], sizes: dict[int, int], whole: bool) -> Source:
+        def of(destination: int) -> list[tuple[int, Any]]:
+            return [piece for store in stores for piece in store.pieces_of(destination)]
 
-        def load(pieces: Sequence[tuple[int, Callable[[], Chunk]]]) -> Chunk:
-            return concatenate([get() for _, get in pieces])
+        def load(pieces: Sequence[tuple[int, Any]]) -> Chunk:
+            by_store = groupby((place for _, place in pieces), itemgetter(0))
+            return concatenate([store.get([at for _, at in own]) for store, own in by_store])
 
         def loaders() -> Iterator[Callable[[], Chunk]]:
             pieces = (piece for destination in sizes for piece in of(destination))

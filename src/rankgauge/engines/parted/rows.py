@@ -45,7 +45,10 @@ class PartedRows:
     examples: Chunk | None = None
     """A row of each giant."""
     changes: tuple[Change, ...] = ()
-    _answers: dict[Any, Any] = field(default_factory=dict)
+    rider: Look | None = None
+    """Work on list 0 that goes with the next look, to save a pass. It keeps nothing under 0."""
+    ridden: tuple[Dealt, Any] | None = None
+    _answers: dict[Any, Any] = field(default_factory=dict, init=False)
 
     @classmethod
     def of(cls, dealt: Dealt, layout: Layout, sample: Chunk) -> "PartedRows":
@@ -118,6 +121,11 @@ class PartedRows:
 
     def look(self, work: Look, depth: int, keeps: bool, slices: bool = True) -> tuple[Dealt, Any]:
         """At every group of every list, or of list 0 alone."""
+        if rider := self.rider:
+            self.rider = None
+            dealt, (found, of_rider) = self.look(partial(_both, work, rider), depth, True, slices)
+            self.ridden = dealt, of_rider
+            return dealt.only([0]), found
         dealt, found = self.whole_groups.deal(
             partial(look_at, self.layout, work, depth, slices), keeps
         )
@@ -126,6 +134,14 @@ class PartedRows:
         for destination, chunk in kept.items():
             dealt += Dataset.of(dealt.backend, chunk).deal(partial(_to, destination))[0]
         return dealt, merged(found, of_giants)
+
+
+def _both(
+    work: Look, rider: Look, list_: int, part: Any, rows: Chunk
+) -> tuple[dict[int, Chunk], Any]:
+    kept, found = work(list_, part, rows)
+    also_kept, of_rider = ({}, None) if list_ else rider(list_, part, rows)
+    return kept | also_kept, (found, of_rider)
 
 
 def _to(destination: int, chunk: Chunk) -> tuple[dict[int, Chunk], None]:

@@ -1,0 +1,125 @@
+"""Where one machine keeps the rows that a pass deals out: in memory, or in spill files."""
+
+import errno
+import os
+import pickle
+import tempfile
+import threading
+import weakref
+from array import array
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from itertools import zip_longest
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from rankgauge._types import Array
+from rankgauge.engines.parted.chunks import Chunk, concatenate
+from rankgauge.errors import FailedPassError
+
+Address: TypeAlias = Sequence[int]
+"""A file, a place in it and a size."""
+
+
+class Shelf:
+    """Pieces in memory, and which of them each destination has."""
+
+    def __init__(self) -> None:
+        self._pieces: list[Chunk] = []
+        self._lock = threading.Lock()
+        self._index: dict[int, array[int]] = defaultdict(lambda: array("q"))
+
+    def put(self, piece: Chunk) -> tuple[int, int, int]:
+        """Gives its address."""
+        with self._lock:
+            self._pieces.append(piece)
+            return 0, len(self._pieces) - 1, 0
+
+    def get(self, addresses: Sequence[Address]) -> Chunk:
+        return concatenate([self._pieces[place] for _, place, _ in addresses])
+
+    def enter(self, destination: int, rows: int, *address: int) -> None:
+        self._index[destination].extend((rows, *address))
+
+    def pieces_of(self, destination: int) -> Iterator[tuple[int, tuple["Shelf", Address]]]:
+        """With each one's rows."""
+        entries = self._index.get(destination, array("q"))
+        for at in range(0, len(entries), 4):
+            yield entries[at], (self, entries[at + 1 : at + 4])
+
+
+class SpillFiles(Shelf):
+    """They have no name and mode 600, so they are gone however the process ends.
+
+    Each thread has its own, since writes to one file take turns.
+    """
+
+    def __init__(self, folder: str) -> None:
+        super().__init__()
+        self._folder, self._files = folder, dict[int, Any]()
+        self._open = ExitStack()
+        self.close = weakref.finalize(self, self._open.close)
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise FailedPassError(
+                f"Cannot spill rows to {self._folder}: {error.strerror}. Free some room there, or "
+                "set temp_dir to another folder."
+            ) from None
+
+    def put(self, piece: Chunk) -> tuple[int, int, int]:
+        """The arrays' bytes are written from where they lie, after a pickle of the rest."""
+        buffers: list[pickle.PickleBuffer] = []
+        outline = pickle.dumps(piece, protocol=5, buffer_callback=buffers.append)
+        arrays = [buffer.raw() for buffer in buffers]
+        head = pickle.dumps((outline, list(map(len, arrays))))
+        with self._explained():
+            if (thread := threading.get_ident()) not in self._files:
+                made = tempfile.TemporaryFile(prefix="rankgauge-", dir=self._folder, buffering=0)  # noqa: SIM115
+                self._files[thread] = self._open.enter_context(made)
+            file = self._files[thread]
+            place = file.tell()
+            for data in (memoryview(head), *arrays):
+                while data:
+                    data = data[os.write(file.fileno(), data) :]
+        return file.fileno(), place, len(head)
+
+    def get(self, addresses: Sequence[Address]) -> Chunk:
+        """Each array is read to its place among those of the other pieces."""
+        with self._explained():
+            heads = [pickle.loads(os.pread(file, size, place)) for file, place, size in addresses]
+            sizes = list(zip_longest(*(own for _, own in heads), fillvalue=0))
+            wholes = [np.empty(sum(of_array), np.uint8) for of_array in sizes]
+            cuts = (np.cumsum(of_array[:-1], dtype=int) for of_array in sizes)
+            targets, pieces = list(map(np.split, wholes, cuts)), []
+            for at, (file, place, size) in enumerate(addresses):
+                outline, own = heads[at]
+                buffers = [of_array[at] for of_array in targets[: len(own)]]
+                _read_into(buffers, file, place + size)
+                pieces.append(pickle.loads(outline, buffers=buffers))
+        return {name: _joined([piece[name] for piece in pieces], wholes) for name in pieces[0]}
+
+
+def _read_into(buffers: Sequence[Array], file: int, place: int) -> None:
+    for rest in buffers:
+        while len(rest):
+            if not (read := os.preadv(file, [rest.data], place)):
+                raise OSError(errno.EIO, "a spill file was cut short")
+            rest, place = rest[read:], place + read
+
+
+def _joined(pieces: list[Any], wholes: Sequence[Array]) -> Any:
+    """Without a copy, if the pieces are alike and make up one of the `wholes`."""
+    first = pieces[0]
+    if all(isinstance(p, np.ndarray) and p.ndim == 1 and p.dtype == first.dtype for p in pieces):
+        for whole in wholes:
+            if whole.nbytes == sum(piece.nbytes for piece in pieces) and all(
+                np.may_share_memory(whole, piece) for piece in pieces
+            ):
+                return whole.view(first.dtype)
+    return concatenate([{"": piece} for piece in pieces])[""]

@@ -23,7 +23,7 @@ from rankgauge.diagnosis.inspected import InParts
 from rankgauge.engines.parted import local, rows, shelves
 from rankgauge.engines.parted.chunks import take
 from rankgauge.large import objectives
-from tests.engines import CASES, USUAL, assert_equal, everything_in, make_log
+from tests.engines import CASES, USUAL, assert_equal, everything_in, make_log, sorted_rows
 
 pytestmark = pytest.mark.filterwarnings("ignore::rankgauge.UndefinedMetricWarning")
 LOG = make_log().drop("classes", "others", "codes")
@@ -119,6 +119,18 @@ def test_no_chunk_is_much_larger_than_a_part(chunk_rows):
     assert 100 < max(chunk_rows) <= 300
 
 
+@pytest.mark.parametrize("gap", ["20m", "3h", "500ms"])
+@pytest.mark.parametrize("where", ["item >= 0", "item = 1"])
+def test_sizes_and_sessions_of_a_giant_key_stay_in_pieces(gap, where, chunk_rows):
+    """The rows that a condition drops have no key, and so are a giant too."""
+    settings = USUAL | {"time": "ts", "session_gap": gap, "where": where, "weight": "weight"}
+    settings |= {"columns": {"size": {"group_size": True}}, "by": "size", "metrics": "gauc"}
+    spilled, whole = (rg.evaluate(LOG, **settings, memory_limit=size) for size in (1, None))
+    assert_equal(spilled.to_dict(), whole.to_dict())
+    assert_equal(sorted_rows(spilled.per_group()), sorted_rows(whole.per_group()))
+    assert max(chunk_rows) <= 300
+
+
 def test_a_log_is_spilled_only_if_memory_is_short(chunk_rows, monkeypatch):
     monkeypatch.setattr(engine_choice, "_ALWAYS_FITS", 0)
     expected = rg.evaluate(LOG, **USUAL).value("gauc", "new")
@@ -181,9 +193,7 @@ def test_refusals(settings, message):
 
 def test_lost_rows_are_noticed(monkeypatch):
     get = shelves.SpillFiles.get
-    monkeypatch.setattr(
-        shelves.SpillFiles, "get", lambda *a: take(get(*a), slice(1, None))
-    )
+    monkeypatch.setattr(shelves.SpillFiles, "get", lambda *a: take(get(*a), slice(1, None)))
     with pytest.raises(rg.InputError, match=r"rows went in, but \d+ came out"):
         rg.evaluate(LOG, **USUAL, memory_limit=1)
 

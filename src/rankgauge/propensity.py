@@ -1,9 +1,9 @@
 """Propensities by position: estimated from a log, or looked up for its rows."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -12,18 +12,21 @@ from rankgauge.columns.checks import Inputs, NoRowsError, check_rows
 from rankgauge.columns.convert import Column
 from rankgauge.columns.needs import Needs
 from rankgauge.columns.numbers import bad_values, to_numbers
-from rankgauge.engines.parted.chunks import Chunk, by_hash, concatenate, numbered, portable, take
-from rankgauge.engines.parted.datasets import parts_for
+from rankgauge.engines.parted.chunks import Chunk, added_up, by_hash, numbered, portable, take
+from rankgauge.engines.parted.datasets import Dataset, parts_for
+from rankgauge.engines.parted.local import Local
 from rankgauge.errors import InputError
 from rankgauge.kernels.distinct import factorize
-from rankgauge.logs.large import LargeLog
 from rankgauge.logs.loading import Reading
 from rankgauge.logs.pipeline import Pipeline
 from rankgauge.logs.plan import Stage, check_plan
 from rankgauge.logs.table import Table
-from rankgauge.metrics.propensity import from_click_rates, from_repeated_pairs
+from rankgauge.metrics.propensity import Cells, from_click_rates, from_repeated_pairs
 from rankgauge.report.propensities import Propensities
 from rankgauge.settings import Estimate, Settings, listed, load_settings
+
+if TYPE_CHECKING:
+    from rankgauge.logs.large import LargeLog
 
 _MOST_POSITIONS = 10_000
 
@@ -88,24 +91,42 @@ def check_estimate(estimate: Estimate) -> None:
 
 
 def estimate_propensities(pipeline: Pipeline, stage: Stage, settings: Settings) -> Propensities:
-    cells = _cells_in(stage, pipeline)
-    return _fit(None if cells is None else [_telling(cells)], stage, settings.propensity)
+    if (cells := _cells_in(stage, pipeline)) is None:
+        raise _no_rows(stage, settings.propensity)
+    return _fit(Dataset.of(Local(), _telling(cells)), _positions_in(cells), settings.propensity)
 
 
-def estimate_in_parts(log: LargeLog, stage: Stage, settings: Settings) -> Propensities:
+def estimate_in_parts(log: "LargeLog", stage: Stage, settings: Settings) -> Propensities:
     count = parts_for(log.batches.backend, log.rows)
-    dealt = log.deal(partial(_deal_cells, stage, count))[0]
-    return _fit(
-        dealt.parts().fold(lambda cells: [_telling(_added(cells))]), stage, settings.propensity
-    )
+    dealt, positions = log.deal(partial(_deal_cells, stage, count))
+    if not dealt.rows:
+        raise _no_rows(stage, settings.propensity)
+    telling = dealt.parts().map(partial(added_up, sums=("rows", "clicks"))).map(_telling)
+    if settings.propensity.method == "em":  # they are fewer, and take several passes
+        telling = telling.deal(partial(_deal_pairs, count))[0].parts()
+    return _fit(telling, positions, settings.propensity)
 
 
-def _deal_cells(stage: Stage, count: int, pipeline: Pipeline) -> tuple[dict[int, Chunk], None]:
+def _no_rows(stage: Stage, estimate: Estimate) -> InputError:
+    conditions = " AND ".join(listed(estimate.where) or stage.where) or "the label rules"
+    return InputError(f"No rows are left to estimate propensities from, after {conditions}.")
+
+
+def _positions_in(cells: Chunk) -> dict[float, None]:
+    """As a summary."""
+    return dict.fromkeys(np.unique(cells["position"]).tolist())
+
+
+def _deal_pairs(count: int, cells: Chunk) -> tuple[dict[int, Chunk], None]:
+    return by_hash(cells, _pair_names(cells) or ["position"], count), None
+
+
+def _deal_cells(stage: Stage, count: int, pipeline: Pipeline) -> tuple[dict[int, Chunk], Any]:
     try:
         cells = _cells_in(stage, pipeline)
     except NoRowsError:
         return {}, None
-    return by_hash(cells, _pair_names(cells) or ["position"], count) if cells else {}, None
+    return (_deal_pairs(count, cells)[0], _positions_in(cells)) if cells else ({}, None)
 
 
 def _pair_names(cells: Chunk) -> list[str]:
@@ -144,42 +165,30 @@ def _cells_in(stage: Stage, pipeline: Pipeline) -> Chunk | None:
     }
 
 
-def _added(cells: Chunk) -> Chunk:
-    codes, firsts = numbered(cells, [*_pair_names(cells), "position"])
-    return take(cells, firsts) | {
-        name: np.bincount(codes, cells[name]) for name in ("rows", "clicks")
-    }
+def _telling(cells: Chunk) -> Chunk:
+    """If there are pairs, only those that were seen at several positions."""
+    if not (names := _pair_names(cells)):
+        return cells
+    pairs = numbered(cells, names)[0]
+    return take(cells, np.flatnonzero(np.bincount(pairs)[pairs] > 1))
 
 
-def _telling(cells: Chunk) -> tuple[Array, Chunk]:
-    """All positions; and the cells of the pairs that were seen at several, with their codes."""
-    counts = {name: cells[name] for name in ("position", "rows", "clicks")}
-    if names := _pair_names(cells):
-        pairs = numbered(cells, names)[0].astype(np.int64)
-        counts = take(counts | {"pair": pairs}, np.bincount(pairs)[pairs] > 1)
-    return np.unique(cells["position"]), counts
+def _fit(cells: Dataset, found: Mapping[float, None], estimate: Estimate) -> Propensities:
+    """No pair is in two of the chunks."""
+    positions = _distinct_positions(np.array(list(found)))[0]
+    fit = from_repeated_pairs if estimate.method == "em" else from_click_rates
+
+    def fold(summarise: Callable[[Cells], Any]) -> Any:
+        return cells.fold(partial(_summary_of, summarise, positions))
+
+    options = (estimate.top_examination, estimate.min_clicks)
+    return Propensities(positions, fit(fold, len(positions), *options))
 
 
-def _fit(parts: list[tuple[Array, Chunk]] | None, stage: Stage, estimate: Estimate) -> Propensities:
-    """No pair is in two of the parts."""
-    if not parts:
-        conditions = " AND ".join(listed(estimate.where) or stage.where) or "the label rules"
-        raise InputError(f"No rows are left to estimate propensities from, after {conditions}.")
-    positions = _distinct_positions(np.concatenate([own for own, _ in parts]))[0]
-    cells = concatenate([own for _, own in parts])
-    places, options = (
-        np.asarray(np.searchsorted(positions, cells["position"])),
-        (estimate.top_examination, estimate.min_clicks),
-    )
-    if "pair" not in cells:
-        rows, clicks = (np.bincount(places, cells[name]) for name in ("rows", "clicks"))
-        return Propensities(positions, from_click_rates(rows, clicks, *options))
-    apart = np.concatenate([own["pair"] + (at << 32) for at, (_, own) in enumerate(parts)])
-    pairs = np.unique(apart, return_inverse=True)[1]
-    fit = from_repeated_pairs(
-        pairs, places, cells["rows"], cells["clicks"], len(positions), *options
-    )
-    return Propensities(positions, fit)
+def _summary_of(summarise: Callable[[Cells], Any], positions: list[float], cells: Chunk) -> Any:
+    places = np.asarray(np.searchsorted(positions, cells["position"]))
+    pairs = numbered(cells, names)[0] if (names := _pair_names(cells)) else places
+    return summarise(Cells(pairs, places, cells["rows"], cells["clicks"]))
 
 
 def _distinct_positions(values: Array) -> tuple[list[float], Array]:

@@ -13,17 +13,16 @@ from rankgauge.diagnosis.scores import Scale
 from rankgauge.engines.parted.chunks import (
     Chunk,
     Sample,
-    by_hash,
+    added_up,
     concatenate,
     cut,
     length,
-    numbered,
     only,
     take,
 )
 from rankgauge.engines.parted.datasets import Dataset, Dealt, parts_for, sample_size
 from rankgauge.engines.parted.layout import LABEL, WEIGHT, Layout, score_name
-from rankgauge.engines.parted.ledger import Ledger, as_units, entries, unit_names
+from rankgauge.engines.parted.ledger import Ledger, as_units, by_unit, entries, unit_names
 from rankgauge.engines.parted.lists import Listing, Lists
 from rankgauge.metrics.definition import Metric
 from rankgauge.metrics.means import times_power_of_two
@@ -191,11 +190,10 @@ def squared_misses(classes: Dealt, model: int, correction: float) -> float:
         misses = only(groups, unit_names(groups)) | {
             "miss": groups["positives"] - correction * predicted
         }
-        return by_hash(misses, unit_names(groups), count), None
+        return by_unit(count, ["miss"], misses)
 
     def add_up(misses: Chunk) -> float:
-        codes = numbered(misses, unit_names(misses))[0]
-        return float(np.square(np.bincount(codes, misses["miss"])).sum())
+        return float(np.square(added_up(misses, ["miss"])["miss"]).sum())
 
     count = parts_for(classes.backend, classes.rows)
     return float(classes.pieces().deal(deal)[0].parts().fold(add_up))

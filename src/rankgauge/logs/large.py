@@ -14,16 +14,20 @@ from typing import Any, TypeAlias
 import numpy as np
 import polars as pl
 
+from rankgauge._types import Array
 from rankgauge.columns.matrix import to_column_or_matrix
 from rankgauge.columns.series import column_to_series
 from rankgauge.engines.parted.chunks import Chunk, Most, by_hash, length, only, take
 from rankgauge.engines.parted.datasets import Dataset, Dealt, parts_for
+from rankgauge.engines.parted.keyed import set_giants_apart
+from rankgauge.engines.parted.layout import GIANT
 from rankgauge.engines.parted.quantiles import quantiles_of
 from rankgauge.errors import counted, prefixed
 from rankgauge.logs import expressions, text
 from rankgauge.logs.batches import ROW
 from rankgauge.logs.derived import quantile_shares, sources_of, times_of, values_to_cut
 from rankgauge.logs.joins import Joined
+from rankgauge.logs.keyed_columns import GroupSizes, KeyedColumn, Sessions
 from rankgauge.logs.loading import Counts, Loaded, filtered_by
 from rankgauge.logs.pipeline import Known, Pipeline, recipes, session_name
 from rankgauge.logs.plan import Stage, choosing_rows, named_in
@@ -120,18 +124,16 @@ class LargeLog:
         self._settle_types(steps, stored)
         for step in steps:
             if step not in stored and step not in settings.columns and expressions.spans_rows(step):
-                self._add_column(
-                    step, expressions.partitioned_by(step), partial(_window, step), plain=True
-                )
+                self._add_window(step)
         for name, recipe in ((step, settings.columns.get(step)) for step in steps):
             if isinstance(recipe, Derived) and recipe.group_size:
-                self._add_column(name, sources_of(recipe, settings), partial(_of_filtered, name))
+                self._add_column(name, sources_of(recipe, settings), GroupSizes(name))
             elif isinstance(recipe, Derived) and recipe.quantiles:
                 values = self.deal(partial(_values_to_cut, name, recipe))[0]
                 edges = quantiles_of(values, quantile_shares(recipe))
                 self._know(quantiles={**self.reader.known.quantiles, name: edges})
         for user in dict.fromkeys(stage.group[0] for stage in stages if sessions and stage.group):
-            self._add_column(session_name(user), [user], partial(_sessions, user))
+            self._add_column(session_name(user), [user], Sessions(user))
         if settings.half_life:
             self._know(newest=(self.fold(_newest) or Most(0)).value)
 
@@ -143,18 +145,24 @@ class LargeLog:
         ]:
             self._know(types={**self.reader.known.types, **text_types(self.batches, names)})
 
-    def _add_column(
-        self, name: str, keys: list[str], compute: Callable[[Any], pl.Series], plain: bool = False
-    ) -> None:
-        """Bring rows with equal keys together, and compute a column there.
+    def _dealt_by(self, keys: list[str], plain: bool) -> tuple[Dealt, list[str]]:
+        """With the names of the keys' columns. If `plain`, no row is filtered first."""
+        names = [f"{_KEY} {at}" for at in range(len(keys))]
+        count = parts_for(self.batches.backend, self.rows)
+        work = partial(_by_keys, self.reader, dict(zip(names, keys, strict=True)), plain, count)
+        return self.batches.deal(work)[0], names
 
-        `compute` takes the whole table if `plain`, and otherwise the pipeline.
-        """
-        deal = partial(
-            _by_keys, self.reader, keys, plain, parts_for(self.batches.backend, self.rows)
+    def _add_window(self, expression: str) -> None:
+        parts = self._dealt_by(expressions.partitioned_by(expression), plain=True)[0].parts()
+        self.batches = parts.map(partial(_with_window, self.reader, expression))
+
+    def _add_column(self, name: str, keys: list[str], column: KeyedColumn) -> None:
+        whole, giants, summary = set_giants_apart(
+            *self._dealt_by(keys, plain=False), partial(_summarise_giants, self.reader, column)
         )
-        parts = self.batches.deal(deal)[0].parts()
-        self.batches = parts.map(partial(_with_column, self.reader, name, compute, plain))
+        self.batches = (whole + giants.pieces()).map(
+            partial(_with_column, self.reader, name, column, summary)
+        )
 
 
 def text_types(batches: Dataset, names: Sequence[str]) -> dict[str, Any]:
@@ -198,29 +206,48 @@ def _plain_table(reader: Reader, batch: Chunk) -> Table:
 
 
 def _by_keys(
-    reader: Reader, keys: list[str], plain: bool, count: int, batch: Chunk
+    reader: Reader, keys: dict[str, str], plain: bool, count: int, batch: Chunk
 ) -> tuple[dict[int, Chunk], None]:
     with in_batch(batch):
         if plain:
-            columns = [_plain_table(reader, batch).series(key) for key in keys]
+            columns = {name: _plain_table(reader, batch).series(key) for name, key in keys.items()}
         else:
             pipeline = reader.pipeline(batch)
-            columns = [_of_filtered(key, pipeline) for key in keys]
-    names = [f"{_KEY} {at}" for at in range(len(keys))]
-    dealt = by_hash(batch | dict(zip(names, columns, strict=True)), names, count)
-    return {to: only(rows, list(batch)) for to, rows in dealt.items()}, None
+            columns = {name: _of_filtered(key, pipeline) for name, key in keys.items()}
+    return by_hash(batch | columns, list(keys), count), None
+
+
+def _without_keys(part: Chunk) -> Chunk:
+    return only(part, [name for name in part if not name.startswith((_KEY, GIANT))])
+
+
+def _with_window(reader: Reader, expression: str, part: Chunk) -> Chunk:
+    part = _without_keys(part)
+    if ROW in part:  # a window may depend on the log's order
+        part = take(part, part[ROW].arg_sort().to_numpy())
+    return part | {expression: column_to_series(_plain_table(reader, part).ids(expression))}
+
+
+def _giants_of(table: Table) -> Array:
+    return np.asarray(table.ids(GIANT).values)
+
+
+def _summarise_giants(reader: Reader, column: KeyedColumn, fragments: Chunk) -> Any:
+    pipeline = reader.pipeline(fragments)
+    table = pipeline.loaded.filtered
+    return column.summarise(pipeline, _giants_of(table)) if len(table) else None
 
 
 def _with_column(
-    reader: Reader, name: str, compute: Callable[[Any], pl.Series], plain: bool, part: Chunk
+    reader: Reader, name: str, column: KeyedColumn, summary: Any, part: Chunk
 ) -> Chunk:
-    if plain and ROW in part:  # a window may depend on the log's order
-        part = take(part, part[ROW].arg_sort().to_numpy())
-    return part | {name: compute(_plain_table(reader, part) if plain else reader.pipeline(part))}
+    def values(table: Table) -> pl.Series:
+        if GIANT in part:
+            return column.of_giants(summary, pipeline, _giants_of(table))
+        return column.of_whole_keys(pipeline)
 
-
-def _window(expression: str, table: Table) -> pl.Series:
-    return column_to_series(table.ids(expression))
+    pipeline = reader.pipeline(part)
+    return _without_keys(part) | {name: _for_all_rows(pipeline, values)}
 
 
 def _for_all_rows(pipeline: Pipeline, of_filtered: Callable[[Table], pl.Series]) -> pl.Series:
@@ -237,10 +264,6 @@ def _for_all_rows(pipeline: Pipeline, of_filtered: Callable[[Table], pl.Series])
 
 def _of_filtered(name: str, pipeline: Pipeline) -> pl.Series:
     return _for_all_rows(pipeline, lambda table: column_to_series(table.ids(name)))
-
-
-def _sessions(user: str, pipeline: Pipeline) -> pl.Series:
-    return _for_all_rows(pipeline, lambda _: pipeline.sessions_of(user).cast(pl.Int64))
 
 
 def _values_to_cut(name: str, recipe: Derived, pipeline: Pipeline) -> tuple[dict[int, Chunk], None]:

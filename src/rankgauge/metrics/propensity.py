@@ -1,15 +1,31 @@
 """Estimate each position's chance of being examined, under the position-based click model."""
 
-import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from rankgauge._types import Array
 from rankgauge.errors import InputError
 
-_MOST_ROUNDS = 2_000
+_MOST_ROUNDS = 200
 _TOLERANCE = 1e-9
+_LONGEST_STEP = 2.0  # in the logarithm of a propensity
+
+
+class Cells(NamedTuple):
+    """The rows and clicks of (query, item) pairs at each place where they were seen."""
+
+    pairs: Array
+    places: Array
+    rows: Array
+    clicks: Array
+
+
+Fold: TypeAlias = Callable[[Callable[[Cells], Any]], Any]
+"""Adds up a summary over parts that hold whole pairs. None if there are no cells."""
 
 
 @dataclass(frozen=True)
@@ -24,31 +40,31 @@ class Fit:
     """Those that the estimate rests on."""
 
 
-def from_click_rates(rows: Array, clicks: Array, top: float, min_clicks: int) -> Fit:
+def from_click_rates(fold: Fold, count: int, top: float, min_clicks: int) -> Fit:
+    rows, clicks = fold(partial(_by_place, count))
     pools = _pools(clicks, min_clicks, "")
     rates = np.bincount(pools, clicks) / np.bincount(pools, rows)
     return Fit(np.minimum(top * rates / rates[0], 1)[pools], pools, rows, clicks)
 
 
-def from_repeated_pairs(
-    pairs: Array, places: Array, rows: Array, clicks: Array, count: int, top: float, min_clicks: int
-) -> Fit:
-    """From the rows and clicks of each (query, item) pair at each of `count` places.
+def from_repeated_pairs(fold: Fold, count: int, top: float, min_clicks: int) -> Fit:
+    """From the pairs that were seen at several of `count` places.
 
     A pair's relevance is unknown, but given its clicks, where they fell depends only on the
     propensities. Fitting that is unbiased even where each pair was shown only twice.
     """
-    moved = (np.bincount(pairs) > 1)[pairs]
-    counts = [np.bincount(places[moved], column[moved], count) for column in (rows, clicks)]
+    counts = fold(partial(_by_place, count))
+    rows, clicks = np.zeros((2, count)) if counts is None else counts
     pools = _pools(
-        counts[1], min_clicks, " on (query, item) pairs that were seen at several positions"
+        clicks, min_clicks, " on (query, item) pairs that were seen at several positions"
     )
-    telling = moved & (np.bincount(pairs, clicks) > 0)[pairs]
-    pairs = np.unique(pairs[telling], return_inverse=True)[1]
-    cells = (pairs, pools[places[telling]], rows[telling], clicks[telling])
-    _require_connected(*cells[:2], cells[3])
-    relative = _maximize(*cells)
-    return Fit(np.minimum(top * relative, 1)[pools], pools, *counts)
+    _require_connected(fold(partial(_links, pools)))
+    relative = _maximize(fold, pools, np.bincount(pools, clicks))
+    return Fit(np.minimum(top * relative, 1)[pools], pools, rows, clicks)
+
+
+def _by_place(count: int, cells: Cells) -> Array:
+    return np.array([np.bincount(cells.places, c, count) for c in (cells.rows, cells.clicks)])
 
 
 def _pools(clicks: Array, min_clicks: int, among: str) -> Array:
@@ -67,42 +83,58 @@ def _pools(clicks: Array, min_clicks: int, among: str) -> Array:
     return np.minimum(pools, current - 1)
 
 
-def _require_connected(pairs: Array, pools: Array, clicks: Array) -> None:
-    """Pairs clicked in one pool and shown in another must link each to the top, both ways."""
-    clicked = clicks > 0
-    for leaving, arriving in ((clicked, True), (True, clicked)):
-        reached = np.arange(pools.max() + 1) == 0
-        for _ in range(len(reached)):
-            linking = np.bincount(pairs, reached[pools] & leaving) > 0
-            newly = pools[linking[pairs] & arriving & ~reached[pools]]
-            if not len(newly):
-                break
-            reached[newly] = True
-        if not reached.all():
-            raise InputError(
-                "This log cannot identify the propensities: some positions share no clicked "
-                "(query, item) pair with the top one, even by way of others. Use a longer log, or "
-                "one with randomly ordered traffic."
-            )
+def _pairs_by_pools(pools: Array, cells: Cells, values: Array) -> Any:
+    from scipy.sparse import csr_array
+
+    shape = (int(cells.pairs.max()) + 1, int(pools[-1]) + 1)
+    return csr_array((values, (cells.pairs, pools[cells.places])), shape)
 
 
-def _maximize(pairs: Array, pools: Array, rows: Array, clicks: Array) -> Array:
-    """Propensities relative to the top's, by expectation-maximisation."""
-    pair_clicks, pool_clicks = np.bincount(pairs, clicks), np.bincount(pools, clicks)
+def _links(pools: Array, cells: Cells) -> Any:
+    """Above 0 where a pair was clicked in one pool and shown in another."""
+    clicked, shown = (_pairs_by_pools(pools, cells, c) for c in (cells.clicks, cells.rows))
+    return clicked.T @ shown
 
-    def step(logarithms: Array) -> Array:
-        relevance = pair_clicks / np.bincount(pairs, rows * np.exp(logarithms)[pools])
-        updated = np.log(pool_clicks / np.bincount(pools, rows * relevance[pairs]))
-        return np.asarray(updated - updated[0])
 
-    logarithms = np.zeros(len(pool_clicks))
+def _require_connected(links: Any) -> None:
+    from scipy.sparse.csgraph import connected_components
+
+    if connected_components(links > 0, connection="strong")[0] > 1:
+        raise InputError(
+            "This log cannot identify the propensities: some positions share no clicked "
+            "(query, item) pair with the top one, even by way of others. Use a longer log, or "
+            "one with randomly ordered traffic."
+        )
+
+
+def _expectation(pools: Array, logarithms: Array, cells: Cells) -> tuple[float, Array, Any]:
+    """The log-likelihood, each pool's expected clicks, and what their covariance lacks of that."""
+    of_pairs = np.bincount(cells.pairs, cells.clicks)
+    exposure = cells.rows * np.exp(logarithms)[pools][cells.places]
+    totals = np.bincount(cells.pairs, exposure)
+    likelihood = cells.clicks @ logarithms[pools][cells.places] - of_pairs @ np.log(totals)
+    shares = _pairs_by_pools(pools, cells, exposure * (np.sqrt(of_pairs) / totals)[cells.pairs])
+    return likelihood, shares.T @ np.sqrt(of_pairs), shares.T @ shares
+
+
+def _maximize(fold: Fold, pools: Array, clicks: Array) -> Array:
+    """Propensities relative to the top's: the point that expectation-maximisation crawls to.
+
+    Newton's steps get there in a few passes over the cells.
+    """
+    from scipy.sparse import diags_array
+    from scipy.sparse.linalg import spsolve
+
+    logarithms, step, best = np.zeros(len(clicks)), np.zeros(len(clicks)), -np.inf
     for _ in range(_MOST_ROUNDS):
-        once = step(logarithms)
-        change = once - logarithms
-        if np.abs(change).max() < _TOLERANCE:
-            return np.asarray(np.exp(once))
-        # Plain steps crawl where items only move a little. Squared extrapolation leaps ahead.
-        bend = step(once) - once - change
-        leap = np.clip(math.hypot(*change) / max(math.hypot(*bend), 1e-100), 1, 1000)
-        logarithms = step(logarithms + np.clip(2 * leap * change + leap**2 * bend, -2, 2))
+        likelihood, expected, products = fold(partial(_expectation, pools, logarithms + step))
+        if likelihood < best - _TOLERANCE * abs(best):
+            step /= 2
+            continue
+        logarithms, best = logarithms + step, likelihood
+        curvature = (diags_array(expected) - products).tocsc()[1:, 1:]
+        step = np.append(0.0, spsolve(curvature, (clicks - expected)[1:]))
+        if (length := np.abs(step).max()) < _TOLERANCE:
+            return np.asarray(np.exp(logarithms + step))
+        step *= min(_LONGEST_STEP / length, 1)
     raise InputError("The propensities did not settle. Raise min_clicks, to pool more positions.")

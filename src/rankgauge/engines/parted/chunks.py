@@ -101,6 +101,12 @@ def by_hash(chunk: Chunk, names: Sequence[str], count: int, salt: int = 0) -> di
     return cut(chunk, destinations)
 
 
+def added_up(chunk: Chunk, sums: Sequence[str]) -> Chunk:
+    """One row for those that are equal in all other columns."""
+    codes, firsts = numbered(chunk, [name for name in chunk if name not in sums])
+    return take(chunk, firsts) | {name: np.bincount(codes, chunk[name]) for name in sums}
+
+
 def _words(values: Array | pl.Series) -> Array:
     if isinstance(values, pl.Series):
         if not fits_numpy(values.dtype):

@@ -20,7 +20,7 @@ from rankgauge.kernels import decay
 from rankgauge.kernels.jit import read_only
 
 LABEL, WEIGHT, AGE = "label", "weights", "ages"
-GIANT = "giant"
+GIANT = "\0giant"
 """For the rows of groups that are too large for one part: which of them."""
 PER_ROW = (WEIGHT, AGE, "group_weights", "propensities")
 """Named as in `Rows`."""

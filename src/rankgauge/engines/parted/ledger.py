@@ -9,9 +9,11 @@ import numpy as np
 from rankgauge._types import Array
 from rankgauge.engines.parted.chunks import (
     Chunk,
+    added_up,
     by_hash,
     concatenate,
     cut,
+    length,
     numbered,
     only,
     take,
@@ -25,6 +27,7 @@ from rankgauge.metrics.sums import Influence, Outcome, Pending, Terms
 from rankgauge.metrics.uncertainty import combination, effective_units, scale_of, spread_from
 
 _SUBJECT, _A, _B, _EXPONENT = "subject", "a", "b", "exponent"
+_CROWDED = 1.2  # times an even share
 _Parts = Sequence[tuple[float, int]]
 
 
@@ -95,7 +98,7 @@ class Ledger:
         if not self._asked:
             return
         pieces, count = self._entries.pieces(), self._entries.rows
-        parts = pieces.deal(partial(_by_unit, parts_for(pieces.backend, count)))[0].parts()
+        parts = pieces.deal(partial(by_unit, parts_for(pieces.backend, count), (_A, _B)))[0].parts()
         totals = parts.fold(partial(_totals, self._subjects))
         scales = [(scale_of(o, None), scale_of(o, baseline)) for o, baseline in self._asked]
         powers, moments = parts.fold(partial(_moments, self._subjects, totals, self._parts, scales))
@@ -112,8 +115,10 @@ def _fewest_units(powers: Mapping[int, Sequence[float]], parts: _Parts) -> Array
     return np.asarray(np.min([effective_units(powers[subject]) for _, subject in parts], axis=0))
 
 
-def _by_unit(count: int, chunk: Chunk) -> tuple[dict[int, Chunk], None]:
-    return by_hash(chunk, unit_names(chunk), count), None
+def by_unit(count: int, sums: Sequence[str], chunk: Chunk) -> tuple[dict[int, Chunk], None]:
+    """A unit of many groups would crowd its part, so its rows are added up first."""
+    crowd, dealt = _CROWDED * length(chunk) / count, by_hash(chunk, unit_names(chunk), count)
+    return {to: added_up(c, sums) if length(c) > crowd else c for to, c in dealt.items()}, None
 
 
 def _of_units(subjects: Mapping[int, _Subject], chunk: Chunk) -> Iterator[tuple[int, Terms, Array]]:

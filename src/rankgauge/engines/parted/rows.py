@@ -12,24 +12,20 @@ from rankgauge.engines.arranged import Arranged, arrange
 from rankgauge.engines.parted.chunks import (
     Chunk,
     Sample,
-    by_hash,
     concatenate,
     length,
     merged,
-    numbered,
-    only,
     take,
 )
-from rankgauge.engines.parted.datasets import Change, Dataset, Dealt, parts_for, sample_size
+from rankgauge.engines.parted.datasets import Change, Dataset, Dealt, sample_size
 from rankgauge.engines.parted.giants import Giants
+from rankgauge.engines.parted.keyed import set_giants_apart
 from rankgauge.engines.parted.layout import GIANT, Layout
 from rankgauge.engines.parted.lists import Listing, Lists
 from rankgauge.metrics.sums import GroupWithoutWeight
 
 Look: TypeAlias = Callable[[int, Any, Chunk], tuple[dict[int, Chunk], Any]]
 """From a list, some of its groups (`Arranged` or `Giants`) and the chunk of their example rows."""
-
-_GIANTS_PER_PART = 4  # a group is a giant if a part could not hold this many like it
 
 
 @dataclass
@@ -57,15 +53,10 @@ class PartedRows:
         rows = cls(layout, dealt.rows, sample, dealt.pieces(), Dataset(backend), dealt.only([]))
         if not layout.ids:
             return rows
-        large = dealt.only(at for at, size in dealt.sizes.items() if size > backend.part_rows)
-        rows.whole_groups = dealt.only(dealt.sizes.keys() - large.sizes.keys()).parts()
-        if large.sizes:
-            count = parts_for(backend, large.rows)
-            again, examples = large.pieces().deal(
-                partial(_part_giants, layout, _giants_in(large, layout), count)
-            )
-            rows.whole_groups += again.only(range(count)).parts()
-            rows.fragments, rows.examples = again.only([count]), examples and examples.rows
+        rows.whole_groups, rows.fragments, examples = set_giants_apart(
+            dealt, layout.ids, partial(_Examples.of, layout)
+        )
+        rows.examples = examples and examples.rows
         return rows
 
     def changed(self, change: Change) -> "PartedRows":
@@ -188,15 +179,6 @@ def _gathered(
     return {destination: concatenate(chunks) for destination, chunks in kept.items()}, total
 
 
-def _giants_in(large: Dealt, layout: Layout) -> Chunk:
-    """Their ids, judged by a sample. Any choice of groups gives the same values."""
-    size, ids = _GIANTS_PER_PART * sample_size(large.backend, large.rows), layout.ids
-    sample: Chunk = large.pieces().fold(lambda chunk: Sample.of(only(chunk, ids), size)).rows
-    codes, firsts = numbered(sample, ids)
-    rows = np.bincount(codes) * (large.rows / len(codes))
-    return take(sample, firsts[_GIANTS_PER_PART * rows > large.backend.part_rows])
-
-
 @dataclass(frozen=True)
 class _Examples:
     """A summary: one row of each giant, which all of its rows agree with where they must."""
@@ -216,20 +198,3 @@ class _Examples:
 
     def __add__(self, other: "_Examples") -> "_Examples":
         return self.of(self.layout, concatenate([self.rows, other.rows]))
-
-
-def _part_giants(
-    layout: Layout, giants: Chunk, count: int, chunk: Chunk
-) -> tuple[dict[int, Chunk], Any]:
-    """The giants' rows go to destination `count`, and the others are dealt anew."""
-    known = length(giants)
-    codes, firsts = numbered(concatenate([giants, only(chunk, layout.ids)]), layout.ids)
-    giant_of = np.full(len(firsts), -1, np.int32)
-    giant_of[codes[:known]] = np.arange(known)
-    which = giant_of[codes[known:]]
-    fragments = take(chunk | {GIANT: which}, np.flatnonzero(which >= 0))
-    others = take(chunk, np.flatnonzero(which < 0))
-    dealt = by_hash(others, layout.ids, count, salt=1) if length(others) else {}
-    return dealt | {count: fragments}, _Examples.of(layout, fragments) if length(
-        fragments
-    ) else None

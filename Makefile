@@ -9,12 +9,13 @@ demo: $(VENV)/.installed
 	$(BIN)/rankgauge demo
 
 test: $(VENV)/.extra-test
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2
 
 lint: $(VENV)/.extra-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 # `make bench CASES="zipf auc"` runs the cases whose names hold one of these words.
 bench: $(VENV)/.extra-bench

@@ -413,3 +413,25 @@ def test_too_many_slices_are_refused():
     log = {"y": np.arange(20_000) % 2, "s": np.arange(20_000)}
     with pytest.raises(rg.InputError, match="20,000 slices, over the limit of 10,000"):
         rg.evaluate(log, label="y", score="s", by="s")
+
+
+@pytest.mark.parametrize(
+    ("condition", "kept"),
+    [
+        ("a / b > 1", 1),
+        ("a / -(b + 0) * 2 < -1", 1),
+        ("a/CASE WHEN b > 0 THEN b ELSE 0 END::DOUBLE > 1", 1),
+        ("a / b::DOUBLE > 1 AND a / 2e-1 > 1", 1),
+        ("a / LN(b - 2) = 0 AND a / SUM(b) OVER (PARTITION BY b) > 0", 2),
+        ("NOT a / b > 1", 1),
+        ("COALESCE(a / b, 0) < 1", 3),
+        ("b = 0 OR a / b > 1", 3),
+        ("LN(a - 1) > -1", 1),
+        ("SQRT(a - 1) + POW(a - 1, 0.5) >= 0", 3),
+        ("SUM(a / b) OVER () = 2.5", 4),
+    ],
+)
+def test_a_nan_that_an_expression_makes_is_null(condition, kept):
+    log = {"a": [0, 1, 4, 1], "b": [0, 0, 2, 2]}
+    report = rg.evaluate(log, label="a", score="b", metrics="mse", where=condition)
+    assert report.to_dict()["rows"]["used"] == kept

@@ -1,7 +1,5 @@
 """Files and frames give the value of the same columns in memory, or a message."""
 
-import gzip
-
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -82,66 +80,6 @@ def test_column_names_are_never_patterns(name, suffix, log, expected, tmp_path):
         getattr(with_a_gap, f"write_{suffix}")(tmp_path / f"log.{suffix}")
         for source in (tmp_path, with_a_gap, with_a_gap.lazy()):
             assert gauc(source, missing="drop", **{role: name}) == expected
-
-
-SAME_CSV = {
-    "plain": CSV,
-    "byte order mark and CRLF": "\ufeff" + CSV.replace("\n", "\r\n"),
-    "blank lines": CSV.replace("\n7,0,0.3", "\n\n  \n,,\n7,0,0.3") + "\n",
-    "no last line end": CSV.rstrip(),
-    "all quoted": "".join('"' + line.replace(",", '","') + '"\n' for line in CSV.split()),
-    "spaces": CSV.replace(",", ", "),
-    "booleans": CSV.replace(",0,", ",FALSE,").replace(",1,", ",True,"),
-    "labels as floats": CSV.replace(",0,", ",0.0,").replace(",1,", ",1e0,"),
-    "infinite scores": CSV.replace("0.1", "-inf").replace("0.5", "Infinity"),
-    "scores above 2^53": CSV.replace(",0.", ",1000000000000000000"),
-    "the id NA": CSV.replace("007", "NA"),
-    "another column with line breaks": "".join(f'{line},"a,\nb"\n' for line in CSV.split()),
-}
-
-
-@pytest.mark.parametrize("text", SAME_CSV.values(), ids=SAME_CSV)
-def test_csv_as_people_save_it(text, tmp_path):
-    (tmp_path / "log.CSV").write_bytes(text.encode())
-    assert gauc(tmp_path / "log.CSV") == pytest.approx(CSV_GAUC)
-
-
-def test_compressed_tsv(tmp_path):
-    (tmp_path / "log.tsv.gz").write_bytes(gzip.compress(CSV.replace(",", "\t").encode()))
-    assert gauc(tmp_path) == pytest.approx(CSV_GAUC)
-
-
-def test_a_column_can_be_both_score_and_id(tmp_path):
-    (tmp_path / "log.csv").write_text(CSV)
-    assert gauc(tmp_path, score="user") == 0.5
-
-
-BAD_CSV = {
-    "semicolons": (CSV.replace(",", ";"), "first line is one column"),
-    "bare carriage returns": (CSV.replace("\n", "\r"), "carriage return"),
-    "decimal commas": (CSV.replace("0.4", '"0,4"'), "text such as '0,4' in 1 row, first at row 3"),
-    "a field too many": (CSV.replace("0.4", "0,4"), "Cannot read .*log.csv"),
-    "a field too many, after unused columns": (
-        "click,base,user,title\n0,1,a,x\n1,2,a,x,y\n",
-        "Cannot read",
-    ),
-    "a stray quote": ('title,click,base,user\n"x,0,1,a\ny,1,2,a\n', "Cannot read"),
-    "a cut-off line": (CSV + "7,1", "'base' is NaN or null in 1 row"),
-    "a quoted empty id": (CSV.replace("007", '""'), "'user' is NaN or null in 2 rows"),
-    "NULL for a score": (CSV.replace("0.4", "NULL"), "'base' is NaN or null"),
-    "a repeated name": ("user,click,base,base\na,0,1,2\n", "Several columns are called 'base'"),
-    "only a header": ("user,click,base\n", "no rows"),
-    "nothing": ("", "empty CSV"),
-    "UTF-16": (CSV.encode("utf-16"), "UTF-8"),
-    "Latin-1": (CSV.replace("007", "é").encode("latin-1"), "UTF-8"),
-}
-
-
-@pytest.mark.parametrize(("content", "message"), BAD_CSV.values(), ids=BAD_CSV)
-def test_bad_csv(content, message, tmp_path):
-    (tmp_path / "log.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
-    with pytest.raises(rg.InputError, match=message):
-        gauc(tmp_path / "log.csv")
 
 
 @pytest.mark.parametrize(

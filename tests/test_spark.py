@@ -11,6 +11,7 @@ import pytest
 import rankgauge as rg
 from rankgauge import engine_choice
 from tests.engines import USUAL, assert_equal, make_log
+from tests.test_formats import WRITERS
 
 LOG = make_log().drop("classes", "others", "codes")
 QUICK = USUAL | {"metrics": "gauc", "intervals": False, "diagnosis": False}
@@ -85,6 +86,29 @@ def test_the_command_on_paths_and_tables(kind, spark, tmp_path, command):
             pl.read_parquet(groups[1] / "*.parquet")["rows"].sum()
             == json.loads(out)["rows"]["used"]
         )
+
+
+@pytest.mark.parametrize("kind", ["log.jsonl", "log.orc", "000000_0"])
+def test_other_formats(kind, spark, tmp_path):
+    log, options = LOG.select("some", "click", "flat", "new"), QUICK | {"group": "some"}
+    options |= {"missing": "drop"}
+    if kind == "000000_0":
+        log.write_csv(tmp_path / kind, include_header=False, separator="\x01", null_value="\\N")
+        options |= {"header": log.columns}
+    else:
+        WRITERS[kind[4:]](log, tmp_path / kind)
+    found, expected = (
+        rg.evaluate(tmp_path / kind, engine=e, **options) for e in ("spark", "local")
+    )
+    assert_equal(found.to_dict(), expected.to_dict())
+
+
+def test_lists_of_unequal_length(spark):
+    log = spark.createDataFrame(
+        [(5, [0, 1], [1, 2]), (6, [0, 1], [1])], "u int, y array<int>, s array<int>"
+    )
+    with pytest.raises(rg.InputError, match="row with u = 6: there are 2 in 'y' and 1 in 's'"):
+        rg.evaluate(log, label="y", score="s", group="u")
 
 
 def test_a_local_frame_and_a_decimal_result(spark):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from rankgauge import memory_limit
@@ -11,8 +12,9 @@ from rankgauge.diagnosis import free_spill_files
 from rankgauge.errors import InputError
 from rankgauge.logs.expressions import spans_rows
 from rankgauge.logs.loading import Reading
-from rankgauge.logs.plan import check_plan, named_in
+from rankgauge.logs.plan import named_in
 from rankgauge.request import Request
+from rankgauge.settings import Settings
 from rankgauge.threads import thread_count
 
 if TYPE_CHECKING:
@@ -28,6 +30,22 @@ _SPARK_ROW_BYTES = 24
 
 def is_for_spark(source: Any, engine: str) -> bool:
     return engine == "spark" or is_instance(source, "pyspark.sql", "DataFrame")
+
+
+def _require_spark() -> None:
+    try:
+        import_module("rankgauge.logs.spark")
+    except ImportError as error:
+        raise InputError(
+            f"The Spark engine needs {error.name}. Install rankgauge's extra 'spark'."
+        ) from None
+
+
+def has_lists_on_spark(source: Any, settings: Settings) -> bool:
+    _require_spark()
+    from rankgauge.logs.spark_sources import has_item_lists, open_frame, session_of
+
+    return has_item_lists(open_frame(session_of(source), source, settings)[0], settings)
 
 
 def _bytes_per_row(request: Request, stored: int, in_parts: bool) -> int:
@@ -56,18 +74,15 @@ def opened(source: Any, request: Request, in_parts: bool = False) -> Iterator["R
     Spark's caches go at the end. Spill files go when nothing refers to them, or on an error.
     """
     settings, stages = request.settings, [task.stage for task in request.tasks]
-    check_plan(settings)
     folder = memory_limit.spill_folder(settings.temp_dir)
     with_rows = settings.intervals and not all(stage.cluster for stage in stages)
     sessions = settings.session_gap is not None
     if is_for_spark(source, settings.engine):
-        try:
-            from rankgauge.engines.parted.spark import Spark
-            from rankgauge.logs.spark import open_in_spark, session_of
-        except ImportError as error:
-            raise InputError(
-                f"The Spark engine needs {error.name}. Install rankgauge's extra 'spark'."
-            ) from None
+        _require_spark()
+        from rankgauge.engines.parted.spark import Spark
+        from rankgauge.logs.spark import open_in_spark
+        from rankgauge.logs.spark_sources import session_of
+
         room = memory_limit.bytes_in(settings.memory_limit or _SPARK_TASK_BYTES)
         rows = min(_part_rows(room, request, _SPARK_ROW_BYTES), MOST_PART_ROWS)
         with closing(Spark(session_of(source), rows)) as spark:

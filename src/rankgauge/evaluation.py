@@ -8,15 +8,20 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+import msgspec
+
 from rankgauge._types import Missing, Slice
 from rankgauge.diagnosis import Diagnosis, When
-from rankgauge.engine_choice import is_for_spark, opened
+from rankgauge.engine_choice import has_lists_on_spark, is_for_spark, opened
 from rankgauge.errors import warn_undefined
 from rankgauge.gates import check_gates, parse_gates
 from rankgauge.logs.breakdowns import break_down
+from rankgauge.logs.files.paths import PathLike, as_paths, find_files
+from rankgauge.logs.item_lists import LIST_ROW
 from rankgauge.logs.loading import Counts, Reading
-from rankgauge.logs.paths import PathLike
+from rankgauge.logs.opening import lists_of_labels, open_source
 from rankgauge.logs.pipeline import Pipeline
+from rankgauge.logs.plan import check_plan
 from rankgauge.objectives import Evaluated, evaluate_objective, naming, suited
 from rankgauge.propensity import check_estimate
 from rankgauge.report.comparing import combine, compare_models, with_interval
@@ -52,7 +57,7 @@ def evaluate(
     session_gap: str | timedelta | None = None,
     position: str | None = None,
     propensity: str | Mapping[Any, Any] | None = None,
-    columns: Mapping[str, str | Mapping[str, Any]] | None = None,
+    columns: Mapping[str, str | Mapping[str, Any]] | Sequence[str] | None = None,
     objectives: Mapping[str, Mapping[str, Any]] | None = None,
     models: Mapping[str, str | Mapping[str, str]] | None = None,
     join: Mapping[str, Any] | Sequence[Mapping[str, Any]] | None = None,
@@ -60,6 +65,9 @@ def evaluate(
     confidence: float | None = None,
     cluster: str | Sequence[str] | None = None,
     gate: str | Sequence[str] | None = None,
+    header: str | Sequence[str] | None = None,
+    separator: str | None = None,
+    encoding: str | None = None,
     engine: Literal["local", "spark"] | None = None,
     memory_limit: str | int | None = None,
     temp_dir: str | os.PathLike[str] | None = None,
@@ -71,8 +79,9 @@ def evaluate(
     Wherever a column is named, a SQL expression of columns works too.
 
     Args:
-        source: A Parquet or CSV file, a folder, a glob or a list of them; a pandas, Polars,
-            Arrow or Spark frame; or a dict of columns.
+        source: A file (Parquet, CSV, TSV, JSON Lines, Arrow, ORC), a folder, a glob, a URL or a
+            list of them; a pandas, Polars, Arrow or Spark frame; or a dict of columns. If labels
+            are lists, each row is a request, and by default a group.
         config: A TOML file with the keywords below as its keys, or a TorchEasyRec pipeline
             file. Keywords override it.
         label: The column of labels, or conditions as {"positive": ..., "negative": ...}.
@@ -105,6 +114,8 @@ def evaluate(
         cluster: The columns of the unit that intervals take as independent. By default the first
             group column, or the row where there are no groups.
         gate: Conditions such as "gauc.diff_low > -0.002", for `Report.passed`.
+        header, separator, encoding: For text files: the columns' names if no line has them; the
+            character between fields, which is usually found; and an encoding other than UTF-8.
         engine: "spark" has Spark read the paths or the table that `source` names.
         memory_limit, temp_dir: Such as "2GB", for the process or for each Spark task. A log that
             does not fit is spilled to the folder. By default the limit follows the free memory.
@@ -128,11 +139,15 @@ def evaluate(
 def report_of(
     source: Any, settings: Settings, config: PathLike | None, per_group: bool, diagnosis: When
 ) -> Report:
-    request = check_request(settings)
-    parse_gates(request, reported_metrics(request.tasks))
-    if isinstance(settings.propensity, Estimate):
-        check_estimate(settings.propensity)
-    with opened(source, request) as log:
+    request = _checked(by_request(settings))  # before anything is read
+    if not (on_spark := is_for_spark(source, settings.engine)) and (paths := as_paths(source)):
+        source = find_files(paths, settings.temp_dir)  # a pipe can be read only once
+    rows = source if on_spark else open_source(source, settings, settings.temp_dir)
+    if not (
+        settings.group or (has_lists_on_spark if on_spark else lists_of_labels)(rows, settings)
+    ):
+        request = _checked(settings)
+    with opened(rows, request) as log:
         is_small = isinstance(log, Reading)
         run = (
             _in_memory(log, request, per_group, diagnosis != "never")
@@ -166,6 +181,20 @@ def report_of(
         found,
         [*log.files, *([] if config is None else [Path(config).absolute()])],
     )
+
+
+def by_request(settings: Settings) -> Settings:
+    """If labels turn out to be lists, each row is a group unless another is named."""
+    return msgspec.structs.replace(settings, group=settings.group or LIST_ROW)
+
+
+def _checked(settings: Settings) -> Request:
+    request = check_request(settings)
+    parse_gates(request, reported_metrics(request.tasks))
+    check_plan(settings)
+    if isinstance(settings.propensity, Estimate):
+        check_estimate(settings.propensity)
+    return request
 
 
 @dataclass

@@ -43,11 +43,14 @@ def position_propensity(
     top_examination: float = 1.0,
     min_clicks: int = 50,
     missing: Missing = "error",
+    header: str | Sequence[str] | None = None,
+    separator: str | None = None,
+    encoding: str | None = None,
 ) -> Propensities:
     """Estimate each position's chance of being examined. `evaluate` takes it as `propensity`.
 
     Args:
-        source: As for `evaluate`.
+        source, header, separator, encoding: As for `evaluate`.
         label: The column of clicks.
         position: The column of positions. The smallest is the top.
         query, item: For "em": the columns on which relevance depends.
@@ -62,7 +65,8 @@ def position_propensity(
     estimate: dict[str, Any] = {"method": method, "query": query, "item": item, "where": where}
     estimate |= {"top_examination": top_examination, "min_clicks": min_clicks}
     keywords = {"label": label, "position": position, "propensity": estimate, "missing": missing}
-    settings = load_settings(None, keywords)
+    text_options = {"header": header, "separator": separator, "encoding": encoding}
+    settings = load_settings(None, keywords | text_options)
     check_estimate(settings.propensity)
     stage = Stage(None, settings.label, [], [], [], None)
     check_plan(settings)

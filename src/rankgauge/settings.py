@@ -18,6 +18,11 @@ from rankgauge.pipeline_config import as_settings, is_pipeline_config, read_towe
 Names: TypeAlias = str | list[str]
 Kind = TypeVar("Kind")
 
+# As they are typed in a shell.
+_SEPARATORS = {"\\t": "\t", "tab": "\t"} | dict.fromkeys(
+    ["\\x01", "\\001", "\\u0001", "^a"], "\x01"
+)
+
 
 class _Section(msgspec.Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
     pass
@@ -46,7 +51,14 @@ class Objective(_Section):
     group: Names | None = None
 
 
-class Join(_Section):
+class TextOptions(_Section, kw_only=True):
+    header: Names = []
+    """The names of the columns, for files without a header line."""
+    separator: str | None = None
+    encoding: str | None = None
+
+
+class Join(TextOptions, kw_only=True):
     source: Any
     on: Names
     how: Literal["left", "full"] = "left"
@@ -64,7 +76,7 @@ class Estimate(_Section):
     min_clicks: int = 50
 
 
-class Settings(_Section):
+class Settings(TextOptions, kw_only=True):
     label: str | LabelRule | None = None
     score: Names | None = None
     group: Names = []
@@ -107,11 +119,38 @@ def listed(names: Names | None) -> list[str]:
 def load_settings(config: str | os.PathLike[str] | None, keywords: Mapping[str, Any]) -> Settings:
     """Keywords that are not None override the file's keys."""
     given = {key: _plain(key, value) for key, value in keywords.items() if value is not None}
+    given = _with_header(given)
     stored = {} if config is None else _read(Path(config), given)
     for one, other in [("score", "models"), ("models", "score")]:
         if one in given:
             stored.pop(other, None)
-    return _check(stored | given)
+    settings = _check(stored | given)
+    for options in (settings, *settings.join):
+        _check_text_options(options)
+    return settings
+
+
+def _with_header(data: dict[str, Any]) -> dict[str, Any]:
+    """`columns` that are only names, as for --columns, are the header."""
+    if isinstance(data.get("columns"), str | list) and "header" not in data:
+        return {"header" if key == "columns" else key: value for key, value in data.items()}
+    return data
+
+
+def _check_text_options(options: TextOptions) -> None:
+    options.header = [name.strip() for text in listed(options.header) for name in text.split(",")]
+    if (separator := options.separator) is not None:
+        options.separator = separator = _SEPARATORS.get(separator.lower(), separator)
+        if len(separator.encode()) != 1 or separator in '"\r\n':
+            raise InputError(
+                f"separator must be one ASCII character, '\\t' or '\\x01', not {separator!r}."
+            )
+    try:
+        "".encode(options.encoding or "utf-8")
+    except LookupError:
+        raise InputError(
+            f"Unknown encoding {options.encoding!r}. Give one such as 'gbk' or 'utf-16'."
+        ) from None
 
 
 def without_tables(settings: Settings) -> Settings:
@@ -152,11 +191,14 @@ def _read(path: Path, given: dict[str, Any]) -> dict[str, Any]:
 
 
 def _from_toml(text: str, path: Path) -> dict[str, Any]:
-    stored = parse_toml(text, str(path))
+    stored = _with_header(parse_toml(text, str(path)))
     with prefixed(path):
         joins = _check(stored).join
     for join in joins:  # a file's paths start from its own folder
-        join.source = [str(path.parent / Path(source).expanduser()) for source in paths_of(join)]
+        join.source = [
+            source if "://" in source else str(path.parent / Path(source).expanduser())
+            for source in paths_of(join)
+        ]
     return stored | {"join": joins}
 
 

@@ -94,6 +94,9 @@ def evaluate_files(
         flags.Texts,
         Option(metavar="RULE", help="Exit 1 unless it holds, as 'gauc.diff_low > 0'. Repeat it."),
     ] = None,
+    header: Annotated[flags.Texts, flags.HEADER] = None,
+    separator: Annotated[flags.Texts, flags.SEPARATOR] = None,
+    encoding: Annotated[flags.Texts, flags.ENCODING] = None,
     engine: Annotated[
         flags.Texts, Option(metavar="local|spark", help="With spark, a SOURCE may be a table.")
     ] = None,
@@ -112,8 +115,8 @@ def evaluate_files(
 
     Wherever a COLUMN is named, a SQL expression of columns works too.
     """
-    from rankgauge.evaluation import report_of
-    from rankgauge.logs.paths import find_files
+    from rankgauge.evaluation import by_request, report_of
+    from rankgauge.logs.files.paths import is_url, local_files
     from rankgauge.report.files import PAGE_SUFFIXES, TABLE_SUFFIXES, check_destination, write_table
     from rankgauge.request import check_request
     from rankgauge.settings import load_settings, paths_of
@@ -147,6 +150,7 @@ def evaluate_files(
         "confidence": flags.only("--confidence", confidence),
         "cluster": cluster,
         "gate": gate,
+        **flags.text_options(header, separator, encoding),
         "engine": flags.only("--engine", engine),
         "memory_limit": flags.only("--memory-limit", memory_limit),
         "temp_dir": flags.only("--temp-dir", temp_dir),
@@ -154,24 +158,25 @@ def evaluate_files(
     config_file = flags.only("--config", config)
     settings = load_settings(config_file, keywords)
     on_spark = settings.engine == "spark"
-    files = list(map(Path, sources)) if on_spark else find_files(sources)
     if per_group and on_spark and (per_group.suffix != ".parquet" or per_group.exists()):
         raise InputError("With Spark, --per-group names a new folder that ends in .parquet.")
     if per_group or html:
-        metrics_asked = [m for task in check_request(settings).tasks for m in task.metrics]
+        metrics_asked = [
+            m for task in check_request(by_request(settings)).tasks for m in task.metrics
+        ]
         if per_group and not any(metric.definition.scope == "groups" for metric in metrics_asked):
             raise InputError("--per-group needs a group and a metric such as gauc.")
-        tables = [path for join in settings.join for path in paths_of(join)]
-        joined = list(map(Path, tables)) if on_spark else find_files(tables)
+        paths = [*sources, *(path for join in settings.join for path in paths_of(join))]
+        paths = [path for path in paths if path != "-" and not is_url(path)]
+        files = [f for path in paths for f in ([Path(path)] if on_spark else local_files(path))]
         for output, suffixes in [(per_group, TABLE_SUFFIXES), (html, PAGE_SUFFIXES)]:
             if output:
-                check_destination(output, suffixes, [*files, *joined, *map(Path, config or ())])
+                check_destination(output, suffixes, [*files, *map(Path, config or ())])
     when: When = "now, with charts" if html else "now"
     if not diagnosis or (not html and output_format is flags.ReportFormat.CSV):
         when = "never"
     with relayed():
-        log = sources if on_spark else files
-        report = report_of(log, settings, config_file, bool(per_group), when)
+        report = report_of(sources, settings, config_file, bool(per_group), when)
         if per_group and on_spark:
             from rankgauge.engines.parted.spark import explained
 

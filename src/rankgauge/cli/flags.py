@@ -25,7 +25,12 @@ class ReportFormat(StrEnum):
     MARKDOWN = "markdown"
 
 
-SOURCES = "Parquet or CSV files, folders or globs."
+SOURCES = (
+    "Parquet, CSV, TSV, JSON Lines, Arrow or ORC: files, folders, globs, URLs, or - for a pipe."
+)
+HEADER = Option("--columns", "--header", metavar="A,B,...", help="For text without a header line.")
+SEPARATOR = Option(metavar="CHARACTER", help="Between fields. Usually it is found.")
+ENCODING = Option(metavar="NAME", help="Of text, as gbk. By default UTF-8.")
 FORMAT = Option("--format", help="What to print.")
 HTML = Option(metavar="FILE", help="Write the report as one page that works offline.")
 MISSING = Option(
@@ -51,6 +56,11 @@ def only(flag: str, values: list[Value] | None) -> Value | None:
     if values and len(values) > 1:
         raise InputError(f"{flag} is given {len(values)} times, but takes one value.")
     return values[0] if values else None
+
+
+def text_options(header: Texts, separator: Texts, encoding: Texts) -> dict[str, Any]:
+    given = {"separator": only("--separator", separator), "encoding": only("--encoding", encoding)}
+    return {"header": header, **given}
 
 
 def label(columns: Texts, positive: Texts, negative: Texts) -> str | dict[str, Any] | None:

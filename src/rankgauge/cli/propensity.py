@@ -28,6 +28,9 @@ def estimate_from_files(
     top_examination: Annotated[float, Option(help="The top position's propensity.")] = 1.0,
     min_clicks: Annotated[int, Option(help="Pool positions with fewer clicks.")] = 50,
     missing: Annotated[str, Option(metavar="error|drop", help="On NaN or null.")] = "error",
+    header: Annotated[flags.Texts, flags.HEADER] = None,
+    separator: Annotated[flags.Texts, flags.SEPARATOR] = None,
+    encoding: Annotated[flags.Texts, flags.ENCODING] = None,
     output_format: Annotated[flags.Format, flags.FORMAT] = flags.Format.TABLE,
 ) -> None:
     """Estimate each position's chance of being examined, for debiased_gauc."""
@@ -38,6 +41,7 @@ def estimate_from_files(
         "position": flags.only("--position", position),
         "method": method,
         "missing": missing,
+        **flags.text_options(header, separator, encoding),
     }
     with relayed():
         propensities = position_propensity(

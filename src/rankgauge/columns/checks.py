@@ -52,6 +52,11 @@ def check_rows(inputs: Inputs, needs: Sequence[Needs], missing: Missing = "error
         raise unknown_name("rule for missing values", missing, _MISSING_RULES)
     plain = [inputs.label, inputs.weight, inputs.age, inputs.propensity]
     length = common_length([inputs.label, *inputs.scores, *inputs.ids, *plain, inputs.group_weight])
+    if length > MOST_ROWS:
+        raise InputError(
+            f"There are {length:,} rows, over the limit of {MOST_ROWS:,} at once. Use evaluate, "
+            "which works part by part."
+        )
     classes = common_width(inputs.scores, needs)
     only_ordered = all(need.label == "number" and need.score == "order" for need in needs)
     numbers = [
@@ -166,8 +171,6 @@ def common_length(columns: Sequence[Column | None]) -> int:
             )
     if not length:
         raise InputError("There are no rows to evaluate. Check what produced the input.")
-    if length > MOST_ROWS:
-        raise InputError(f"There are {length:,} rows, over the limit of {MOST_ROWS:,} at once.")
     return length
 
 

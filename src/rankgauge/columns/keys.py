@@ -11,6 +11,7 @@ import numpy as np
 from rankgauge._types import Array
 from rankgauge.columns.convert import LARGEST_EXACT_FLOAT, Column, fits_numpy, is_instance
 from rankgauge.columns.numbers import bad_values, either, find_nans, is_null
+from rankgauge.columns.text_ids import refuse_rounded
 from rankgauge.errors import InputError
 from rankgauge.kernels.distinct import factorize, hash_rows
 from rankgauge.kernels.jit import as_words, read_only
@@ -56,7 +57,7 @@ def _integers(column: Column) -> tuple[Array, Array | None]:
     if column.width:
         raise InputError(f"{column.name} holds lists, but needs one plain id for each row.")
     if not isinstance(values, np.ndarray):
-        return _from_polars(values), nulls
+        return _from_polars(column.name, values), nulls
     kind = values.dtype.kind
     if kind in "iu":
         return values, nulls
@@ -81,12 +82,13 @@ def _integers(column: Column) -> tuple[Array, Array | None]:
     )
 
 
-def _from_polars(series: pl.Series) -> Array:
+def _from_polars(name: str, series: pl.Series) -> Array:
     physical = series.to_physical()
     if physical.dtype.is_integer() and fits_numpy(physical.dtype):
         return physical.fill_null(0).to_numpy()
 
     codes = _by_checked_hash(
+        name,
         physical,
         lambda rows, out: np.copyto(out, physical[rows].hash().to_numpy()),
         lambda rows, examples, codes: physical[rows].equals(examples[codes]),
@@ -101,6 +103,7 @@ def _from_fixed_width(strings: Array) -> Array:
 
 def _from_words(words: Array) -> Array:
     codes = _by_checked_hash(
+        "",
         words,
         lambda rows, out: hash_rows(words[rows], out),
         lambda rows, examples, codes: np.array_equal(words[rows], examples.take(codes, axis=0)),
@@ -109,6 +112,7 @@ def _from_words(words: Array) -> Array:
 
 
 def _by_checked_hash(
+    name: str,
     ids: Any,
     write_hashes: Callable[[slice, Array], None],
     equal: Callable[[slice, Any, Array], bool],
@@ -121,6 +125,7 @@ def _by_checked_hash(
     examples = ids[first_rows]
     if str(examples.dtype) == "String":
         examples = examples + ""  # copies their bytes together, out of the whole column's
+        refuse_rounded(name, examples)
     checks = in_threads(lambda rows: equal(rows, examples, codes[rows]), row_blocks)
     return codes if all(checks) else None
 
@@ -147,7 +152,7 @@ def _by_value(name: str, items: Array) -> tuple[Array, Array | None]:
             text = pl.Series(items, dtype=pl.String)
         except (TypeError, UnicodeError):  # not all of them are plain strings
             return _by_dict(name, items)
-        return _from_polars(text), text.is_null().to_numpy() if text.null_count() else None
+        return _from_polars(name, text), text.is_null().to_numpy() if text.null_count() else None
     return _by_dict(name, items)
 
 

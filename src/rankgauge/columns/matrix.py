@@ -18,9 +18,7 @@ if TYPE_CHECKING:
 
 def to_column_or_matrix(name: str, data: Any) -> Column:
     """A shape of (n, 1) counts as a column."""
-    shape = getattr(data, "shape", ())
-    is_matrix = shape[1:] != (1,) if len(shape) > 1 else _holds_lists(data)
-    column = _to_matrix(name, data) if is_matrix else to_column(name, data)
+    column = _to_matrix(name, data) if holds_lists(data) else to_column(name, data)
     return replace(column, width=0) if column.width == 1 else column
 
 
@@ -63,7 +61,9 @@ def _is_list(item: Any) -> bool:
     return isinstance(item, list | tuple) or getattr(item, "ndim", 0) > 0
 
 
-def _holds_lists(data: Any) -> bool:
+def holds_lists(data: Any) -> bool:
+    if len(shape := getattr(data, "shape", ())) > 1:
+        return bool(shape[1:] != (1,))
     if is_instance(data, "polars", "Series"):
         return hasattr(data.dtype, "inner")
     if is_instance(data, "pyarrow", "Array", "ChunkedArray"):

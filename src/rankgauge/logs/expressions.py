@@ -7,11 +7,11 @@ import polars as pl
 
 from rankgauge.errors import InputError, unknown_name
 from rankgauge.logs.failures import READ_ERRORS, first_line
+from rankgauge.logs.sql_text import QUOTED, require_modest_size, without_nans
 from rankgauge.logs.times import parse_times
 
-_QUOTED = r"""'[^']*'|"[^"]*"|`[^`]*`"""
-_DECIMAL = re.compile(rf"{_QUOTED}|(?<![\w.])(\d+\.\d*|\.\d+)(?![\w.])")
-_BARE_NAME = re.compile(rf"{_QUOTED}|\b([^\W\d]\w*)\b(?!\s*[('])")
+_DECIMAL = re.compile(rf"{QUOTED}|(?<![\w.])(\d+\.\d*|\.\d+)(?![\w.])")
+_BARE_NAME = re.compile(rf"{QUOTED}|\b([^\W\d]\w*)\b(?!\s*[('])")
 _ONLY_WORDS = re.compile(r"[\w\s.-]*")
 _SPANS_ROWS = re.compile(
     r"\bOVER\b|\b(AVG|SUM|MIN|MAX|COUNT|MEDIAN|FIRST|LAST|CORR|(STD|VAR|COVAR|QUANTILE)\w*)\s*\(",
@@ -35,9 +35,16 @@ def _parse(text: str, known: Collection[str]) -> pl.Expr:
         return pl.sql_expr(_BARE_NAME.sub(lambda m: f'"{m[1]}"' if m[1] in known else m[0], text))
 
 
+def possible_names(text: str) -> list[str]:
+    """Without knowing the columns, and in either dialect."""
+    found = (m[1] or m[0][1:-1] for m in _BARE_NAME.finditer(text) if not m[0].startswith("'"))
+    return [text, *found]
+
+
 def columns_in(text: str, known: Collection[str]) -> list[str]:
     if text in known:
         return [text]
+    require_modest_size(text)
     try:
         expression = _parse(text, known)
     except READ_ERRORS as error:
@@ -59,7 +66,7 @@ def columns_in(text: str, known: Collection[str]) -> list[str]:
 
 def _refuse_chained_comparisons(text: str) -> None:
     """`2 < x < 5` and `x > 4 & y == 1` are valid SQL, but do not mean what they do in pandas."""
-    rest = f"({re.sub(_QUOTED, 'x', text)})"
+    rest = f"({re.sub(QUOTED, 'x', text)})"
     while inner := _INNERMOST.findall(rest):
         if any(len(re.findall("[<>=!]+", c)) > 1 for c in _CLAUSE_END.split(",".join(inner))):
             raise InputError(
@@ -74,9 +81,9 @@ def is_only_words(text: str) -> bool:
 
 def partitioned_by(text: str) -> list[str]:
     """A key such that the windows of the expression see only rows with one value of it."""
-    quoted = re.findall(_QUOTED, text)
+    quoted = re.findall(QUOTED, text)
     numbers = iter(range(len(quoted)))
-    bare = re.sub(_QUOTED, lambda _: f"_quoted_{next(numbers)}", text)
+    bare = re.sub(QUOTED, lambda _: f"_quoted_{next(numbers)}", text)
     windows = [{key.strip() for key in keys.split(",")} for keys in _WINDOW_KEYS.findall(bare)]
     shared = set.intersection(*windows) - {""} if windows else set()
     if not shared or not all(
@@ -101,7 +108,7 @@ def _has_window(after_bracket: str) -> bool:
 
 def spans_rows(text: str) -> bool:
     """Whether a row's value may depend on other rows."""
-    return bool(_SPANS_ROWS.search(re.sub(_QUOTED, "x", text)))
+    return bool(_SPANS_ROWS.search(re.sub(QUOTED, "x", text)))
 
 
 def run(text: str, columns: Mapping[str, pl.Series]) -> pl.Series:
@@ -112,7 +119,7 @@ def run(text: str, columns: Mapping[str, pl.Series]) -> pl.Series:
         sql = _DATE_LITERAL.sub(lambda m: f"{'TIMESTAMP' if m[2] else 'DATE'} {m[1]}", text)
         table = {name: _as_times(series) for name, series in table.items()}
     try:
-        expression = _parse(sql, columns)
+        expression = _parse(without_nans(sql), columns)
         result = pl.DataFrame({n: _on_its_clock(s) for n, s in table.items()}).select(expression)
         if result.dtypes[0] == pl.Datetime:  # a time must keep its zone
             result = pl.DataFrame(table).select(expression)

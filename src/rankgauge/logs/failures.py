@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 import polars as pl
 
+from rankgauge.columns.convert import is_instance
 from rankgauge.errors import FailedPassError, prefixed
 
 READ_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)
@@ -16,9 +16,11 @@ def first_line(error: BaseException) -> str:
 
 
 @contextmanager
-def blaming(file: Path, advice: str) -> Iterator[None]:
+def blaming(file: object, advice: str) -> Iterator[None]:
     try:
         with prefixed(file):
             yield
-    except READ_ERRORS as error:
+    except BaseException as error:
+        if not (isinstance(error, READ_ERRORS) or is_instance(error, "pyarrow", "ArrowException")):
+            raise
         raise FailedPassError(f"Cannot read {file}: {first_line(error)}. {advice}") from None

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,9 @@ from rankgauge.errors import InputError, counted
 from rankgauge.logs import joins
 from rankgauge.logs.derived import sources_of
 from rankgauge.logs.expressions import columns_in
-from rankgauge.logs.plan import Stage, choosing_rows, named_in
-from rankgauge.logs.source import Source, open_source
+from rankgauge.logs.opening import also_spelt, open_log, open_source
+from rankgauge.logs.plan import Stage, choosing_rows, named_in, words_in
+from rankgauge.logs.source import Source
 from rankgauge.logs.table import Recipe, Table
 from rankgauge.settings import Join, Settings, listed
 
@@ -97,8 +99,10 @@ class Reading:
 
     def __init__(self, source: Any, settings: Settings, stages: list[Stage]) -> None:
         self.settings, self.stages = settings, stages
-        self.log = log = open_source(source)
-        others = [open_source(join.source) for join in settings.join]
+        opened = [open_log(source, settings)]
+        opened += [open_source(join.source, join, settings.temp_dir) for join in settings.join]
+        log, *others = _as_spelt(opened, settings, stages)
+        self.log = log
         offered = [_offered(join, other) for join, other in zip(settings.join, others, strict=True)]
         self._names = names = _Names([log.names, *offered], settings)
         names.stored_in(settings.columns)  # also those that this call does not use must be sound
@@ -121,7 +125,7 @@ class Reading:
         ]
         conditions = listed(settings.where)
         self.early = [text for text in conditions if set(names.stored_in([text])) <= set(log.names)]
-        self.files = [file.absolute() for opened in (log, *others) for file in opened.files]
+        self.files = [Path(file.location) for own in opened for file in own.files]
 
     def size(self) -> tuple[int, int]:
         """The rows, perhaps roughly, and the bytes of one after the joins."""
@@ -156,6 +160,19 @@ class Reading:
         loaded = filtered_by(whole, listed(self.settings.where), self.early, joined)
         loaded.counts.require_rows(listed(self.settings.where))
         return replace(loaded, counts=replace(loaded.counts, added_by_joins=len(whole) - read))
+
+
+def _as_spelt(sources: list[Source], settings: Settings, stages: list[Stage]) -> list[Source]:
+    """The log and its tables. A name that one of them has exactly is looked for in no other."""
+    words = words_in([*named_in(settings, stages), *settings.columns], settings)
+    prefixes = ["", *(join.prefix for join in settings.join)]
+    exact = {p + name for p, own in zip(prefixes, sources, strict=True) for name in own.names}
+    keys = [key for join in settings.join for key in listed(join.on)]
+    free = [word for word in words if word not in exact and word not in settings.columns]
+    return [
+        also_spelt(own, [*keys, *(w.removeprefix(prefix) for w in free if w.startswith(prefix))])
+        for prefix, own in zip(prefixes, sources, strict=True)
+    ]
 
 
 def filtered_by(

@@ -12,6 +12,14 @@ def exact_column(name: str) -> pl.Expr:
     return pl.col(f"^{pl.escape_regex(name)}$")
 
 
+def spelling_in(name: str, present: Sequence[str]) -> str | None:
+    """The name, or else the only one that differs from it in letter case alone."""
+    if name in present:
+        return name
+    alike = {other for other in present if other.casefold() == name.casefold()}
+    return alike.pop() if len(alike) == 1 else None
+
+
 def require(names: Iterable[str], present: Sequence[str]) -> None:
     for name in names:
         if name not in present:

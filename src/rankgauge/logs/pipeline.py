@@ -134,8 +134,8 @@ class Pipeline:
     def inputs(self, stage: Stage, selection: Selection, with_groups: bool) -> Inputs:
         settings, table = self.settings, selection.table
         inputs = Inputs(selection.label, [table.scores(score) for score in stage.scores])
-        inputs.ids = [table.ids(name) for name in stage.group]
-        inputs.cluster = [table.ids(name) for name in stage.cluster]
+        inputs.ids = [table.keys(name) for name in stage.group]
+        inputs.cluster = [table.keys(name) for name in stage.cluster]
         if with_groups and settings.session_gap is not None:
             sessions = self.sessions_of(stage.group[0])
             chosen = sessions if selection.rows is None else sessions.gather(selection.rows)
@@ -214,5 +214,5 @@ class Pipeline:
                 elif text in times:
                     masks.append(times_of(table, settings).ticks.is_null().to_numpy())
                 else:
-                    masks += [mask for _, mask in group_keys([table.ids(text)])[1]]
+                    masks += [mask for _, mask in group_keys([table.keys(text)])[1]]
         return reduce(np.logical_or, [mask for mask in masks if mask is not None], unusable)

@@ -1,9 +1,11 @@
 """Which columns and expressions an evaluation takes from its log."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from rankgauge.errors import InputError
-from rankgauge.logs.derived import check_derived
+from rankgauge.logs.derived import check_derived, sources_of
+from rankgauge.logs.expressions import possible_names
 from rankgauge.logs.times import check_timezone, seconds_in
 from rankgauge.settings import Estimate, LabelRule, Settings, listed
 
@@ -36,6 +38,24 @@ def check_plan(settings: Settings) -> None:
     for name, derived in settings.columns.items():
         if not isinstance(derived, str):
             check_derived(name, derived, settings)
+
+
+def words_in(texts: Iterable[str], settings: Settings) -> list[str]:
+    """All that may be a column's name in these texts, or in the derived columns among them."""
+    waiting, words = list(texts), dict[str, None]()
+    while waiting:
+        text = waiting.pop(0)
+        for word in (word for word in possible_names(text) if word not in words):
+            words[word] = None
+            if word in settings.columns:
+                waiting += sources_of(settings.columns[word], settings)
+    return list(words)
+
+
+def words_of_labels(settings: Settings) -> list[str]:
+    labels = [settings.label, *(objective.label for objective in settings.objectives.values())]
+    texts = (label.positive if isinstance(label, LabelRule) else label for label in labels)
+    return words_in(filter(None, texts), settings)
 
 
 def choosing_rows(settings: Settings, stages: list[Stage]) -> list[str]:

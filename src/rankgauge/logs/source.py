@@ -1,22 +1,21 @@
-"""Any source as a list of column names and a way to read some of them."""
+"""A source is a list of column names and a way to read some of them. A frame is the simplest."""
 
-import os
 from collections.abc import Callable, Mapping, Sequence, Sized
 from dataclasses import dataclass
-from functools import cached_property, partial
-from pathlib import Path
+from functools import cached_property
 from typing import Any
 
 import polars as pl
 
 from rankgauge.columns.checks import common_length
-from rankgauge.columns.convert import fits_numpy, is_instance
-from rankgauge.columns.matrix import to_column_or_matrix
+from rankgauge.columns.convert import Column, fits_numpy, is_instance
+from rankgauge.columns.matrix import holds_lists, to_column_or_matrix
+from rankgauge.columns.series import column_to_series
 from rankgauge.errors import InputError
-from rankgauge.logs import batches, parquet, text
+from rankgauge.logs import batches
 from rankgauge.logs.batches import Loaders
+from rankgauge.logs.files.paths import File
 from rankgauge.logs.names import exact_column, require
-from rankgauge.logs.paths import find_files
 from rankgauge.logs.table import Table
 
 _TEXT_BYTES = 40  # of a value that is no number, on average
@@ -31,10 +30,11 @@ class Source:
     count_rows: Callable[[], int]
     type_of: Callable[[str], Any]
     """A column's type in Polars or NumPy, or None. A frame may have too many to list them all."""
-    files: Sequence[Path] = ()
+    files: Sequence[File] = ()
     read_batches: Callable[[list[str], int], "Loaders"] | None = None
     """Without it, the source is in memory."""
     rows_are_exact: bool = True
+    holds_lists: Callable[[str], bool] = lambda _: False
 
     @cached_property
     def rows(self) -> int:
@@ -55,7 +55,19 @@ class Source:
         require(names, self.names)
         if self.read_batches:
             return self.read_batches(names, most_rows)
-        return batches.of_table(self.read(names), most_rows)
+        columns = {name: _as_series(column) for name, column in self.read(names).stored.items()}
+        return batches.of_frames(pl.DataFrame(columns).iter_slices(most_rows), most_rows)
+
+
+def as_series(name: str, values: Any) -> pl.Series:
+    return _as_series(to_column_or_matrix(f"Column {name!r}", values))
+
+
+def _as_series(column: Column) -> pl.Series:
+    series = column_to_series(column)
+    if column.ordered and series.dtype == pl.String and column.categories is not None:
+        return series.cast(pl.Enum(column.categories.tolist()))
+    return series
 
 
 def _width(kind: Any) -> int:
@@ -67,12 +79,7 @@ def _width(kind: Any) -> int:
     return int(kind.itemsize) if getattr(kind, "kind", "O") in "biufmM" else _TEXT_BYTES
 
 
-def open_source(source: Any) -> Source:
-    paths = [source] if isinstance(source, str | os.PathLike) else source
-    if isinstance(paths, list | tuple) and all(isinstance(p, str | os.PathLike) for p in paths):
-        if not paths:
-            raise InputError("The list of files is empty. Check what produced it.")
-        return _open_files(find_files(paths))
+def open_frame(source: Any) -> Source:
     if isinstance(source, pl.LazyFrame):
         return _open_query(source)
     present, column_at = _open_frame(source)
@@ -92,6 +99,7 @@ def open_source(source: Any) -> Source:
             getattr(column_at(present.index(name)), "dtype", None) if name in present else None
         ),
         rows_are_exact=False,
+        holds_lists=lambda name: holds_lists(column_at(present.index(name))),
     )
 
 
@@ -109,6 +117,7 @@ def _open_query(query: pl.LazyFrame) -> Source:
         read_batches=lambda names, most: batches.of_frames(
             of(names).collect_batches(chunk_size=most), most
         ),
+        holds_lists=lambda name: isinstance(schema[name], pl.List | pl.Array),
     )
 
 
@@ -122,41 +131,6 @@ def _open_frame(frame: Any) -> tuple[list[str], Callable[[int], Any]]:
     if isinstance(frame, Mapping):
         return list(map(str, frame)), list(frame.values()).__getitem__
     raise InputError(
-        "The source must be a path, a glob, a list of them, a pandas, Polars or Arrow frame, or "
-        f"a dict of columns, not {type(frame).__name__}."
-    )
-
-
-def _open_files(files: list[Path]) -> Source:
-    texts = [file for file in files if text.is_text(file)]
-    if not texts:
-        stored = parquet.column_types(files[0])
-        in_paths = parquet.path_columns(files[0], stored)
-        return Source(
-            [*stored, *in_paths],
-            in_paths,
-            lambda names: parquet.read(files, names, in_paths),
-            partial(parquet.row_count, files),
-            stored.get,
-            files,
-            lambda names, most: batches.of_parquet(files, names, in_paths, most),
-        )
-    if len(texts) < len(files):
-        other = next(file for file in files if not text.is_text(file))
-        raise InputError(
-            f"{texts[0]} is a text file but {other} is not. Pick files of one format, with a "
-            "glob such as '*.parquet' or '*.csv'."
-        )
-    header = text.column_names(files[0])
-    return Source(
-        header,
-        header,
-        lambda names: pl.concat([text.read(file, names) for file in files]).to_dict(),
-        lambda: sum(text.rough_rows(file, len(header)) for file in files),
-        lambda _: None,
-        files=files,
-        read_batches=lambda names, most: batches.of_frames(
-            (frame for file in files for frame in text.read_batches(file, names, most)), most
-        ),
-        rows_are_exact=False,
+        "The source must be a path, a glob, a URL, a list of them, a pandas, Polars or Arrow "
+        f"frame, or a dict of columns, not {type(frame).__name__}."
     )

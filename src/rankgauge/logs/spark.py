@@ -1,6 +1,5 @@
 """Open a log in Spark, which reads it, joins it and evaluates its SQL expressions."""
 
-import os
 import re
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -9,8 +8,6 @@ from typing import Any
 
 import polars as pl
 import pyarrow as pa
-from pyspark.logger import PySparkLogger
-from pyspark.sql import SparkSession
 from pyspark.sql import functions as sql
 
 from rankgauge.engines.parted.chunks import Chunk
@@ -18,55 +15,19 @@ from rankgauge.engines.parted.datasets import Dataset, Stream
 from rankgauge.engines.parted.local import in_batches
 from rankgauge.engines.parted.spark import Source, Spark, explained
 from rankgauge.errors import InputError, unknown_name
-from rankgauge.logs import expressions, text
+from rankgauge.logs import expressions
 from rankgauge.logs.batches import ROW
 from rankgauge.logs.derived import sources_of
 from rankgauge.logs.large import LargeLog, Reader, text_types, unmatched_name
 from rankgauge.logs.loading import Counts, reason_for, refuse_hollow, title_of
 from rankgauge.logs.names import require
 from rankgauge.logs.pipeline import Known
-from rankgauge.logs.plan import Stage, choosing_rows, named_in
+from rankgauge.logs.plan import Stage, choosing_rows, named_in, words_in
 from rankgauge.logs.spark_joins import column, join_frames
+from rankgauge.logs.spark_sources import by_item, has_item_lists, open_frame, session_of
 from rankgauge.settings import Estimate, Settings, listed, without_tables
 
-_TABLE_NAME = re.compile(r"\w+(\.\w+){0,2}")
 _CASTS = {pl.Boolean: "boolean", pl.Int64: "long", pl.Float64: "double"}
-
-
-def session_of(source: Any) -> Any:
-    """One that is started here logs nothing, since its failures are told in a sentence."""
-    if session := getattr(source, "sparkSession", None) or SparkSession.getActiveSession():
-        return session
-    for name in ("SQLQueryContextLogger", "DataFrameQueryContextLogger"):
-        PySparkLogger.getLogger(name).disabled = True
-    with explained("Cannot start Spark"):
-        return SparkSession.builder.config("spark.log.level", "OFF").getOrCreate()
-
-
-def _open(session: Any, source: Any) -> tuple[Any, set[str]]:
-    """The frame, and its columns that had no type in their files."""
-    if hasattr(source, "sparkSession"):
-        return source, set()
-    paths = [source] if isinstance(source, str | os.PathLike) else source
-    if not (
-        isinstance(paths, list | tuple) and all(isinstance(p, str | os.PathLike) for p in paths)
-    ):
-        table = source.collect() if isinstance(source, pl.LazyFrame) else pl.DataFrame(source)
-        wider = {pl.UInt8: pl.Int16, pl.UInt16: pl.Int32, pl.UInt32: pl.Int64, pl.UInt64: pl.String}
-        return session.createDataFrame(table.cast(wider).to_arrow()), set()  # type: ignore[arg-type]
-    return _read(session, [os.path.expanduser(path) for path in paths])
-
-
-def _read(session: Any, paths: list[str]) -> tuple[Any, set[str]]:
-    with explained(f"Cannot read {', '.join(paths)}"):
-        if len(paths) == 1 and _TABLE_NAME.fullmatch(paths[0]) and not os.path.exists(paths[0]):
-            return session.table(paths[0]), set()
-        files = session.read.format("binaryFile").load(paths).inputFiles()
-        if not (files and (separator := text.separator_of(files[0]))):
-            return session.read.parquet(*paths), set()
-        options = {"header": True, "enforceSchema": False, "mode": "FAILFAST", "escape": '"'}
-        frame = session.read.csv(paths, sep=separator, multiLine=True, **options)
-    return frame, {name for name, kind in frame.dtypes if kind == "string"}
 
 
 def _decode(names: Sequence[str], most_rows: int, batches: Iterator[Any]) -> Iterator[Chunk]:
@@ -147,13 +108,15 @@ def open_in_spark(
 ) -> tuple[LargeLog, list[str]]:
     """The log, and its batches' columns."""
     session = session_of(source)
-    frame, as_text = _open(session, source)
+    frame, as_text = open_frame(session, source, settings)
+    if has_item_lists(frame, settings):
+        frame = by_item(frame, words_in(named_in(settings, stages), settings))
     own, joined, hollow = set(frame.columns), [], {}
     with explained():
         rows = read = frame.count()
     for at, join in enumerate(settings.join):
         title = title_of(join, at)
-        other, other_text = _open(session, join.source)
+        other, other_text = open_frame(session, join.source, join)
         frame, hollow[title], rows = join_frames(frame, other, join, title, unmatched_name(title))
         as_text |= {join.prefix + name for name in other_text - set(listed(join.on))}
         joined.append((join, title))

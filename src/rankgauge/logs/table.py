@@ -9,7 +9,9 @@ import polars as pl
 from rankgauge._types import Array
 from rankgauge.columns.convert import Column
 from rankgauge.columns.matrix import to_column_or_matrix
+from rankgauge.columns.numbers import either
 from rankgauge.columns.series import column_to_series
+from rankgauge.columns.text_ids import empty_ids
 from rankgauge.errors import InputError
 from rankgauge.logs import expressions
 from rankgauge.logs.text import infer_type, parse_numbers
@@ -39,6 +41,7 @@ class Table:
     first_row: int | None = 0
     """For a batch: the types that text columns have in the whole log, and where it starts."""
     _columns: dict[str, Column] = field(default_factory=dict)
+    _keys: dict[str, Column] = field(default_factory=dict)
     _parsed: dict[str, Column] = field(default_factory=dict)
     _series: dict[str, pl.Series] = field(default_factory=dict)
 
@@ -60,6 +63,16 @@ class Table:
         if text not in self._columns:
             self._columns[text] = self._compute(text)
         return self._columns[text]
+
+    def keys(self, text: str) -> Column:
+        """The ids of groups or units. Empty text is none, as it is in a CSV file."""
+        if text not in self._keys:
+            column = self.ids(text)
+            if (empty := empty_ids(column)) is not None:
+                name = f"{column.name}, in which empty text counts as null,"
+                column = replace(column, name=name, nulls=either(column.nulls, empty))
+            self._keys[text] = column
+        return self._keys[text]
 
     def scores(self, text: str) -> Column:
         column = self.ids(text)

@@ -1,9 +1,6 @@
-"""Read CSV and TSV files. Every field is read as text, so that ids stay exactly as written."""
+"""The types of columns that came as text."""
 
-import re
-from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import polars as pl
@@ -12,78 +9,11 @@ from rankgauge.columns.convert import LARGEST_EXACT_FLOAT, Column
 from rankgauge.columns.numbers import located
 from rankgauge.columns.series import column_to_series
 from rankgauge.errors import InputError
-from rankgauge.logs.failures import blaming
-from rankgauge.logs.names import require
 
-_ADVICE = (
-    "Save it as UTF-8, with a header line, as many fields on each line as in the header, and "
-    "double quotes around fields that hold a separator or a quote."
-)
-_TEXT_FILE = re.compile(r"\.(csv|tsv)(\.gz|\.zst)?$", re.IGNORECASE)
-_RENAMED_DUPLICATE = re.compile(r"_duplicated_\d+$")
 _LEADING_ZERO = r"^[+-]?0\d"  # such as in "007", which is an id and not the number 7
 _PROBED_ROWS = 1_000
-_FIELD_BYTES, _COMPRESSION = 6, 4
 _BOOLEANS = {"true": 1.0, "false": 0.0}
 _NULL_NUMBERS = ["", "na", "n/a", "#n/a", "<na>", "null", "none", "\\n"]
-
-
-def is_text(file: Path) -> bool:
-    return bool(_TEXT_FILE.search(file.name))
-
-
-def column_names(file: Path) -> list[str]:
-    with blaming(file, _ADVICE):
-        return _scan(file)[1]
-
-
-def read(file: Path, names: list[str]) -> pl.DataFrame:
-    with blaming(file, _ADVICE):
-        return _query(file, names).collect(engine="streaming")
-
-
-def read_batches(file: Path, names: list[str], rows: int) -> Iterator[pl.DataFrame]:
-    with blaming(file, _ADVICE):
-        yield from _query(file, names).collect_batches(chunk_size=rows)
-
-
-def rough_rows(file: Path, columns: int) -> int:
-    packed = file.suffix.lower() in (".gz", ".zst")
-    with blaming(file, _ADVICE):
-        return file.stat().st_size * (_COMPRESSION if packed else 1) // (_FIELD_BYTES * columns)
-
-
-def separator_of(name: str) -> str | None:
-    """None unless it is a text file."""
-    found = _TEXT_FILE.search(name)
-    return found and ("\t" if found[1].lower() == "tsv" else ",")
-
-
-def _query(file: Path, names: list[str]) -> pl.LazyFrame:
-    table, header = _scan(file)
-    require(names, header)
-    # Besides dropping blank lines, this parses every column. If only some are parsed, Polars
-    # accepts lines with too many fields, and takes the wrong ones.
-    others = pl.nth(range(1, len(header))) != ""
-    table = table.filter(pl.any_horizontal(pl.nth(0).str.strip_chars() != "", others))
-    columns = {name: pl.nth(header.index(name)) for name in names}
-    return table.select(pl.when(c != "").then(c).alias(name) for name, c in columns.items())
-
-
-def _scan(file: Path) -> tuple[pl.LazyFrame, list[str]]:
-    separator = separator_of(file.name) or ","
-    table = pl.scan_csv(file, separator=separator, infer_schema=False, glob=False)
-    header = table.collect_schema().names()
-    if any("\0" in name for name in header):
-        raise InputError("It is not UTF-8 text; it may be UTF-16. Save it as CSV in UTF-8.")
-    if any("\r" in name for name in header):
-        raise InputError("Its lines end in a bare carriage return. Save it with LF or CRLF.")
-    if len(header) == 1:
-        raise InputError(
-            f"Its first line is one column, {header[0][:60]!r}. It must name the columns, with "
-            "commas between them (in a .tsv file, tabs)."
-        )
-    return table, [_RENAMED_DUPLICATE.sub("", name).strip() for name in header]
 
 
 def parse_numbers(column: Column) -> pl.Series:

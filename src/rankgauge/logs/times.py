@@ -12,13 +12,25 @@ from rankgauge.columns.convert import Column, to_column
 from rankgauge.columns.distinct import number_rows
 from rankgauge.columns.numbers import located
 from rankgauge.errors import InputError
-from rankgauge.logs.failures import READ_ERRORS
 
 _SECONDS = {"w": 604_800, "d": 86_400, "h": 3_600, "m": 60, "s": 1, "ms": 0.001}
 _UNIT_WORDS = {"week": "w", "day": "d", "hour": "h", "minute": "m", "min": "m", "second": "s"}
 _SPAN = re.compile(r"\s*(\d+\.?\d*(?:e-?\d+)?)\s*([a-z]+)\s*")
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _YEAR_2000, _YEAR_2100, _YEAR_2250 = 946_684_800, 4_102_444_800, 8_835_955_200
+_YEAR_FIRST = r"^\d{4}-\d\d?-\d\d?"
+_STARTS_WITH_DATE = r"^(\d{1,4}[-/.年 ]\w+[-/.月 ]|[A-Za-z]{3,9}\.? \d)"
+_CHINESE, _EITHER_ORDER = r"^(\d{4})年(\d+)月(\d+)日", r"^(\d\d?)[-/](\d\d?)[-/](\d{4}),?"
+_WITH_MONTH_NAMES = {
+    r"^(\d\d?)[- ]([A-Za-z]{3})[A-Za-z]*\.?,?[- ](\d{4}),?": "$3-$2-$1",
+    r"^([A-Za-z]{3})[A-Za-z]*\.? (\d\d?),? (\d{4}),?": "$3-$1-$2",
+}
+_MONTHS = {
+    name: str(number)
+    for number, name in enumerate("jan feb mar apr may jun jul aug sep oct nov dec".split(), 1)  # noqa: SIM905
+}
+_CLOCKS = [" %H:%M:%S%.f", " %H:%M:%S%.f%#z", " %H:%M", " %H:%M%#z", ""]
+_CLOCKS += [" %I:%M:%S %p", " %I:%M %p"]
 _CALENDAR_DIGITS = r"^(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])([01]\d|2[0-3])?$"
 
 
@@ -84,6 +96,11 @@ def read_times(column: Column, series: pl.Series, unit: str | None) -> Times:
     if series.dtype in (pl.String, pl.Categorical):
         text = series.cast(pl.String)
         series, unread = parse_times(text)
+        if unread.any() and not series.filter(unread).has_nulls() and series.dtype != pl.String:
+            raise InputError(
+                f"In {column.name}, {text.filter(unread)[0]!r} may start with the day or the "
+                "month. Say which, as in STRPTIME(ts, '%d/%m/%Y'), or write the year first."
+            )
         if unread.any():
             raise InputError(
                 f"{column.name} must hold times, but holds {text.filter(unread)[0][:40]!r} "
@@ -103,17 +120,44 @@ def read_times(column: Column, series: pl.Series, unit: str | None) -> Times:
 
 
 def parse_times(text: pl.Series) -> tuple[pl.Series, pl.Series]:
-    """The dates or times, and which values are none. Only the year-first order is unambiguous."""
-    unread = ~text.str.contains(r"^\d{4}[-/]\d\d?[-/]\d\d?").fill_null(True)
-    if unread.any():
-        return text, unread
-    try:
-        if (text.str.len_bytes() <= len("2026-01-01")).all():
-            times = text.str.to_date(strict=False)
-        else:
-            times = text.str.to_datetime(time_zone="UTC", strict=False)
-    except READ_ERRORS:
+    """The dates or times, and which values are none. Where the day comes first must be clear."""
+    text = text.str.strip_chars()
+    if not text.drop_nulls().head(1).str.contains(_STARTS_WITH_DATE).all():
         return text, text.is_not_null()
+    if text.str.contains(_YEAR_FIRST).all() and not (found := _year_first(text))[1].any():
+        return found
+    rewritten = text.str.replace(_CHINESE, "$1-$2-$3").str.replace(
+        r"^(\d{4})[./](\d+)[./]", "$1-$2-"
+    )
+    for spelling, year_first in _WITH_MONTH_NAMES.items():
+        rewritten = rewritten.str.replace(spelling, year_first)
+    rewritten = rewritten.str.replace_many(_MONTHS, ascii_case_insensitive=True)
+    rewritten = rewritten.str.replace(r"^(\d\d?)\.(\d\d?)\.(\d{4}),?", "$3-$2-$1")
+    (day_first, unread), (month_first, also_unread) = (
+        _year_first(rewritten.str.replace(_EITHER_ORDER, order))
+        for order in ("$3-$2-$1", "$3-$1-$2")
+    )
+    if unread.sum() != also_unread.sum():
+        return (
+            (day_first, unread) if unread.sum() < also_unread.sum() else (month_first, also_unread)
+        )
+    return day_first, unread if unread.any() else (day_first != month_first).fill_null(False)
+
+
+def _year_first(text: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """One column may mix spellings, as where whole seconds are written without a fraction."""
+    if (text.str.len_bytes() <= len("2026-01-01")).all():
+        times = text.str.to_date("%Y-%m-%d", strict=False)
+        return times, times.is_null() & text.is_not_null()
+    text = text.str.replace(r" ?(Z|UTC|GMT)$", "").str.replace("T", " ", literal=True)
+    times = pl.Series(dtype=pl.Datetime("us", "UTC")).extend_constant(None, len(text))
+    for clock in _CLOCKS:
+        if times.null_count() == text.null_count():
+            break
+        spelling = f"%Y-%m-%d{clock}"
+        times = times.fill_null(
+            text.str.to_datetime(spelling, time_unit="us", time_zone="UTC", strict=False)
+        )
     return times, times.is_null() & text.is_not_null()
 
 

@@ -1,0 +1,54 @@
+"""Text that only looks like ids."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from rankgauge._types import Array
+from rankgauge.columns.convert import Column
+from rankgauge.errors import InputError
+
+if TYPE_CHECKING:
+    import polars as pl
+
+# A spreadsheet writes 12 digits or more with an exponent, and a float keeps about 16.
+_AS_FLOAT = r"^-?(\d\.\d+[eE]\+?|\d(,\d+)?[eE]\+)0?(1[1-9]|[2-9]\d)$|^-?\d{17,}\.0+$"
+_LONG_NUMBER, _DIGITS_IN_A_SPREADSHEET = r"^[1-9]\d{17,}$", 15
+_FEWEST_TO_TELL = 5
+
+
+def refuse_rounded(name: str, distinct: pl.Series) -> None:
+    rounded = distinct.filter(distinct.str.contains(_AS_FLOAT))
+    if rounded.is_empty() and distinct.str.ends_with("000").sum() >= _FEWEST_TO_TELL:
+        long = distinct.filter(distinct.str.contains(_LONG_NUMBER))
+        digits = long.str.strip_chars_end("0").str.len_bytes()
+        if len(long) >= _FEWEST_TO_TELL and digits.max() == _DIGITS_IN_A_SPREADSHEET:
+            rounded = long
+    if len(rounded):
+        raise InputError(
+            f"{name} holds ids such as {rounded[0]}, which a spreadsheet or a float column has "
+            "rounded, so that different ones may have merged. Export them again, as text or "
+            "integers. If they are whole, put a letter before them, as in CONCAT('u', user_id)."
+        )
+
+
+def empty_ids(column: Column) -> Array | None:
+    """Marks the rows whose id is empty text, if there are any."""
+    values = column.values if column.categories is None else column.categories
+    if isinstance(values, np.ndarray):
+        if values.dtype.kind not in "OUT":
+            return None
+        try:
+            empty = values == ""
+        except TypeError:  # pandas' NA is neither equal nor unequal
+            empty = np.array([isinstance(value, str) and not value for value in values])
+    elif str(values.dtype).startswith(("String", "Categorical", "Enum")):
+        is_text = str(values.dtype) == "String"
+        empty = ((values if is_text else values.cast(str)) == "").fill_null(False).to_numpy()
+    else:
+        return None
+    if column.categories is not None and empty.any():
+        empty = empty[column.values]
+    return empty if empty.any() else None

@@ -1,0 +1,1 @@
+"""Find a log's files, and read each format."""

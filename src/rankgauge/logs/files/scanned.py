@@ -1,0 +1,79 @@
+"""Read the formats that Polars scans: Parquet and Arrow files, here or at a URL."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from rankgauge._types import Array
+from rankgauge.columns.convert import fits_numpy
+from rankgauge.errors import InputError
+from rankgauge.logs.files.paths import NOT_DATA, File
+from rankgauge.logs.files.remote import has_globs
+
+
+class Scanned:
+    rows_are_exact = True
+
+    def __init__(self, file: File, is_parquet: bool) -> None:
+        self.file, self._is_parquet = file, is_parquet
+        self._options: dict[str, Any] = {"glob": False, "hive_partitioning": False}
+        self.remote_folders: list[str] = []
+        if not isinstance(file.location, Path):
+            self._open_remote(file.location)
+        query = self.scan([file])
+        self.types = dict(query.collect_schema())
+        self.names, self.rows = list(self.types), int(query.select(pl.len()).collect().item())
+
+    def _open_remote(self, url: str) -> None:
+        """Polars lists the files, so their folders are its business too."""
+        self._options["glob"] = has_globs(url)
+        if self._is_parquet:
+            widen = pl.ScanCastOptions(integer_cast="upcast", float_cast="upcast")
+            self._options |= {"hidden_file_prefix": NOT_DATA, "cast_options": widen}
+            self._options["extra_columns"] = "ignore"
+        stored = self.scan([self.file]).collect_schema()
+        self._options["hive_partitioning"] = True
+        names = self.scan([self.file]).collect_schema()
+        self.remote_folders = [name for name in names if name not in stored]
+        self._options["hive_partitioning"] = bool(self.remote_folders)
+        if self.remote_folders:
+            in_url = (name for name in names if name not in stored or f"{name}=" in url)
+            self._options["hive_schema"] = {name: stored.get(name, pl.String) for name in in_url}
+
+    def scan(self, files: Sequence[File]) -> pl.LazyFrame:
+        """Of files like this one."""
+        locations: Any = [file.location for file in files]
+        return (pl.scan_parquet if self._is_parquet else pl.scan_ipc)(locations, **self._options)
+
+
+def collect_whole(table: pl.LazyFrame) -> dict[str, Array | pl.Series]:
+    """Numbers go straight into whole arrays. `collect` would hold them twice, in pieces too."""
+    rows = table.select(pl.len()).collect().item()
+    empty = pl.DataFrame(schema=table.collect_schema())
+    arrays = {c.name: np.empty(rows, c.to_numpy().dtype) for c in empty if fits_numpy(c.dtype)}
+    pieces = {column.name: [column] for column in empty if column.name not in arrays}
+    nulls: dict[str, Array] = defaultdict(lambda: np.zeros(rows, bool))
+    read = 0
+    for batch in table.collect_batches():
+        span = slice(read, read + len(batch))
+        read = span.stop
+        if read > rows:
+            break
+        for name, column in batch.to_dict().items():
+            if name in pieces:
+                pieces[name].append(column)
+                continue
+            if column.null_count():
+                nulls[name][span] = column.alias("").is_null().to_numpy()
+                column = column.alias("").fill_null(strategy="zero")
+            arrays[name][span] = column.to_numpy()
+    if read != rows:
+        raise InputError("The files changed while they were read. Run again once they are whole.")
+    columns: dict[str, Array | pl.Series] = {name: pl.concat(p) for name, p in pieces.items()}
+    for name, values in arrays.items():
+        columns[name] = np.ma.MaskedArray(values, nulls[name]) if name in nulls else values
+    return columns

@@ -1,0 +1,97 @@
+"""Read the formats with types that come as a stream: JSON Lines, ORC and Arrow's."""
+
+import io
+import json
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+import polars as pl
+
+from rankgauge.errors import InputError
+from rankgauge.logs.failures import first_line
+from rankgauge.logs.files import streams
+from rankgauge.logs.files.paths import File
+
+
+class JsonLines:
+    rows_are_exact = True
+
+    def __init__(self, file: File, encoding: str | None) -> None:
+        """It reads the whole file, since the last line may be the first with a fraction."""
+        self.file, self._encoding, self.rows, empty = file, encoding, 0, [pl.DataFrame()]
+        for frame in self._parsed(None):
+            self.rows, empty = self.rows + len(frame), [*empty, frame.clear()]
+        self.types = dict(pl.concat(empty, how="diagonal_relaxed").schema)
+        self.names = list(self.types)
+
+    def frames(self, names: list[str]) -> Iterator[pl.DataFrame]:
+        return self._parsed({name: self.types[name] for name in names})
+
+    def _parsed(self, types: dict[str, Any] | None) -> Iterator[pl.DataFrame]:
+        for at, block in enumerate(streams.blocks_of(self.file, self._encoding)):
+            try:
+                if not block.isspace():
+                    yield pl.read_ndjson(block, schema=types, infer_schema_length=None)
+            except pl.exceptions.PolarsError as error:
+                raise self._fault(at, block, first_line(error)) from None
+
+    def _fault(self, at: int, block: bytes, cause: str) -> InputError:
+        earlier = islice(streams.blocks_of(self.file, self._encoding), at)
+        first = 1 + sum(own.count(b"\n") for own in earlier)
+        for number, line in enumerate(io.StringIO(streams.decoded(block)), first):
+            try:
+                if line.strip() and not isinstance(
+                    json.loads(line, parse_constant=_refuse_constant), dict
+                ):
+                    raise ValueError("it is no object")
+            except ValueError as error:
+                return InputError(
+                    f"Line {number:,} is no whole JSON object: {getattr(error, 'msg', error)}. "
+                    "The file must have one on each line, and may be cut short."
+                )
+        return InputError(f"It is not a table: {cause}. Give each key's values one type.")
+
+
+def _refuse_constant(constant: str) -> float:
+    raise ValueError(f"JSON has null in place of {constant}")
+
+
+class Orc:
+    rows_are_exact = True
+
+    def __init__(self, file: File) -> None:
+        self.file, opened = file, self._open(file)
+        self.types = dict(pl.DataFrame(opened.schema.empty_table()).schema)
+        self.names, self.rows = list(self.types), opened.nrows
+
+    @staticmethod
+    def _open(file: File) -> Any:
+        from pyarrow import orc
+
+        return orc.ORCFile(str(file.location))
+
+    def frames(self, names: list[str]) -> Iterator[pl.DataFrame]:
+        opened = self._open(self.file)
+        return (pl.DataFrame(opened.read_stripe(at, names)) for at in range(opened.nstripes))
+
+
+class ArrowStream:
+    rows_are_exact = True
+
+    def __init__(self, file: File) -> None:
+        import pyarrow as pa
+
+        self.file = file
+        with pa.memory_map(str(file.location)) as mapped, pa.ipc.open_stream(mapped) as batches:
+            self.types = dict(pl.DataFrame(batches.schema.empty_table()).schema)
+            self.names, self.rows = list(self.types), sum(map(len, batches))
+            # Cut between two batches, it would pass for a shorter one.
+            if mapped.read_at(8, mapped.size() - 8) != b"\xff" * 4 + bytes(4):
+                raise InputError("The stream has no end mark. It may be cut short.")
+
+    def frames(self, names: list[str]) -> Iterator[pl.DataFrame]:
+        import pyarrow as pa
+
+        with pa.OSFile(str(self.file.location)) as stream:
+            yield from (pl.DataFrame(batch.select(names)) for batch in pa.ipc.open_stream(stream))

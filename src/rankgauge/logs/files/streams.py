@@ -1,0 +1,112 @@
+"""A local file's format, and its text in blocks of whole lines."""
+
+import codecs
+import io
+from collections.abc import Callable, Generator, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any, Literal, TypeAlias
+
+from rankgauge.errors import InputError
+from rankgauge.logs.files.paths import File
+
+Format: TypeAlias = Literal["Parquet", "Arrow", "an Arrow stream", "ORC", "JSON Lines", "text"]
+
+BLOCK_BYTES = 1 << 23
+SAMPLE_BYTES = 1 << 16
+_COMPRESSION = 4  # of a typical log
+_CODECS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"BZh9": "bz2"}
+_BY_SUFFIX: dict[str, Format] = {".parquet": "Parquet", ".orc": "ORC"}
+_BY_START: dict[bytes, Format] = {
+    b"PAR1": "Parquet",
+    b"ARROW1": "Arrow",
+    b"\xff\xff\xff\xff": "an Arrow stream",
+    b"ORC": "ORC",
+}
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+
+
+def _start_of(file: File) -> bytes:
+    with open(file.location, "rb") as stream:
+        return stream.read(16)
+
+
+def format_of(file: File) -> Format:
+    """By its first bytes, since Hive's files and standard input have no suffix."""
+    start, suffixes = _start_of(file), Path(file.title.lower()).suffixes
+    if start.startswith(_WORKBOOKS):
+        raise InputError("It is a workbook or a ZIP archive. Save it as CSV, or unpack it.")
+    for mark, found in _BY_START.items():
+        if start.startswith(mark) and not {".csv", ".tsv"} & set(suffixes):
+            return found
+    if suffixes and suffixes[-1] in _BY_SUFFIX:  # its reader will say what is wrong with it
+        return _BY_SUFFIX[suffixes[-1]]
+    with _opened(file) as stream:
+        is_json = stream.read(64).removeprefix(codecs.BOM_UTF8).lstrip().startswith(b'{"')
+    return "JSON Lines" if is_json or {".json", ".jsonl", ".ndjson"} & set(suffixes) else "text"
+
+
+def _codec_of(file: File) -> str | None:
+    start = _start_of(file)
+    return next((codec for mark, codec in _CODECS.items() if start.startswith(mark)), None)
+
+
+@contextmanager
+def _opened(file: File) -> Iterator[IO[Any]]:
+    with open(file.location, "rb") as stream:
+        if (codec := _codec_of(file)) is None:
+            yield stream
+            return
+        import pyarrow as pa
+
+        with io.BufferedReader(pa.CompressedInputStream(stream, codec)) as unpacked:
+            yield unpacked
+
+
+def rough_bytes(file: File) -> int:
+    return Path(file.location).stat().st_size * (_COMPRESSION if _codec_of(file) else 1)
+
+
+def not_decodable(encoding: str | None) -> InputError:
+    return InputError(
+        f"It is not {encoding or 'UTF-8'} text. Give its encoding, as in --encoding gbk, cp1252 or "
+        "utf-16 (in Python or for a join, the key encoding)."
+    )
+
+
+def decoded(block: bytes) -> str:
+    try:
+        text = block.decode()
+    except UnicodeError:
+        raise not_decodable(None) from None
+    if "\0" in text[:100]:
+        raise not_decodable(None)
+    return text
+
+
+def blocks_of(
+    file: File,
+    encoding: str | None,
+    size: int = 0,
+    leaves_quote_open: Callable[[bytes], bool] = lambda _: False,
+) -> Generator[bytes, None, None]:
+    """In UTF-8. A block goes on past a line's end while it leaves a quote open."""
+    with _opened(file) as stream:
+        start = stream.peek(SAMPLE_BYTES)  # type: ignore[attr-defined]
+        if encoding or (b"\r" in start[:-1] and b"\n" not in start):
+            stream = io.TextIOWrapper(stream, encoding or "utf-8")
+
+        def more(read: Callable[[], Any]) -> bytes:
+            try:
+                text = read()
+                return text.encode() if isinstance(text, str) else text
+            except UnicodeError:
+                raise not_decodable(encoding) from None
+
+        with stream:
+            while block := more(lambda: stream.read(size or BLOCK_BYTES) + stream.readline()):
+                lines, is_open, added = [block], leaves_quote_open(block), 0
+                while is_open and added < 1 << 24 and (line := more(stream.readline)):
+                    lines.append(line)
+                    is_open, added = line.count(b'"') % 2 == 0, added + len(line)
+                yield b"".join(lines).removeprefix(codecs.BOM_UTF8)

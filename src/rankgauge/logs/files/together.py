@@ -1,0 +1,231 @@
+"""Several files as one table, whatever the order, letter case and widths of their columns."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from itertools import groupby
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import polars as pl
+
+from rankgauge.engines.parted.chunks import Chunk
+from rankgauge.engines.parted.local import in_batches
+from rankgauge.errors import InputError
+from rankgauge.logs import batches
+from rankgauge.logs.failures import READ_ERRORS, blaming
+from rankgauge.logs.files import remote, streams
+from rankgauge.logs.files.delimited import Delimited
+from rankgauge.logs.files.paths import File
+from rankgauge.logs.files.scanned import Scanned, collect_whole
+from rankgauge.logs.files.streamed import ArrowStream, JsonLines, Orc
+from rankgauge.logs.names import exact_column, require, spelling_in
+from rankgauge.logs.source import Source
+from rankgauge.settings import TextOptions
+from rankgauge.threads import blocks
+
+Opened: TypeAlias = Scanned | Delimited | JsonLines | Orc | ArrowStream
+
+_DAMAGED = "It may be damaged or cut short. A glob can pick some of a folder's files."
+_REMOTE = "Check the URL, and the credentials that Polars finds in the environment."
+
+
+def _blaming(file: File) -> Any:
+    return blaming(file, _DAMAGED if isinstance(file.location, Path) else _REMOTE)
+
+
+def _formats(
+    files: Sequence[File], options: TextOptions, temp_dir: str | None
+) -> Iterator[tuple[File, streams.Format]]:
+    for file in files:
+        with _blaming(file):
+            if isinstance(file.location, Path):
+                # Hive leaves an empty file for a task without rows.
+                if (
+                    len(files) == 1
+                    or file.location.suffix == ".parquet"
+                    or file.location.stat().st_size
+                ):
+                    yield file, streams.format_of(file)
+            elif (format_ := remote.format_at(file.location, options)) != "text":
+                yield file, format_
+            else:
+                copies = remote.copies_of_text(file.location, temp_dir)
+                yield from ((copy, streams.format_of(copy)) for copy in copies)
+
+
+def _open(file: File, format_: streams.Format, options: TextOptions) -> Opened:
+    with _blaming(file):
+        if format_ == "text":
+            return Delimited(file, options)
+        if options.header:
+            raise InputError(f"It is {format_}, which names its own columns. Leave the names out.")
+        if format_ == "JSON Lines":
+            return JsonLines(file, options.encoding)
+        if format_ in ("Parquet", "Arrow"):
+            return Scanned(file, format_ == "Parquet")
+        return Orc(file) if format_ == "ORC" else ArrowStream(file)
+
+
+def open_files(files: Sequence[File], options: TextOptions, temp_dir: str | None) -> Source:
+    formats = dict(_formats(files, options, temp_dir))
+    if not formats:
+        raise InputError("There are no rows to evaluate: every file is empty.")
+    first, *others = formats
+    for other in (file for file in others if formats[file] != formats[first]):
+        raise InputError(
+            f"{first} is {formats[first]} but {other} is {formats[other]}. Pick files of one "
+            "format, with a glob such as '*.parquet' or '*.csv'."
+        )
+    opened = [_open(file, format_, options) for file, format_ in formats.items()]
+    return _Together([own for own in opened if own.rows] or opened).source()
+
+
+def _family(kind: Any) -> object:
+    """Types of one family can be widened to one."""
+    if isinstance(kind, pl.List | pl.Array):
+        return "lists", _family(kind.inner)
+    if kind.is_numeric() or kind == pl.Boolean:
+        return "numbers"
+    return "text" if kind in (pl.String, pl.Categorical, pl.Enum) else kind.base_type()
+
+
+def _widest(kinds: list[Any]) -> Any:
+    if len(kinds) == 1:
+        return kinds[0]
+    if _family(kinds[0]) == "text":
+        return pl.String
+    frames = [pl.DataFrame(schema={"": kind}) for kind in kinds]
+    return pl.concat(frames, how="vertical_relaxed").dtypes[0]
+
+
+class _Together:
+    def __init__(self, files: Sequence[Opened]) -> None:
+        self._files, self._first = files, files[0]
+        self._in_paths = [n for n in self._first.file.folders() if n not in self._first.types]
+        self._types: dict[str, Any] = {}
+
+    def source(self) -> Source:
+        first, is_scanned = self._first, isinstance(self._first, Scanned)
+        as_text = [*self._in_paths, *getattr(first, "remote_folders", ())]
+        if isinstance(first, Delimited | JsonLines):
+            as_text += [name for name, kind in first.types.items() if kind == pl.String]
+        return Source(
+            [*first.names, *self._in_paths],
+            as_text,
+            self._collect if is_scanned else self._take,
+            lambda: sum(own.rows for own in self._files),
+            self.type_of,
+            [own.file for own in self._files],
+            self._slices if is_scanned else self._batches,
+            first.rows_are_exact,
+            self._holds_lists,
+        )
+
+    def _holds_lists(self, name: str) -> bool:
+        first = self._first
+        if isinstance(first, Delimited):
+            return name in first.types and first.dialect.holds_lists(name)
+        return isinstance(first.types.get(name), pl.List | pl.Array)
+
+    def _stored(self, own: Opened, name: str) -> str | None:
+        """The file's spelling; None for a column of its folders."""
+        if (stored := spelling_in(name, own.names)) is None and name in own.file.folders():
+            return None
+        with _blaming(own.file):
+            require([stored or name], own.names)
+        return stored
+
+    def type_of(self, name: str) -> Any:
+        if name not in self._types:
+            self._types[name] = self._common_type(name)
+        return self._types[name]
+
+    def _common_type(self, name: str) -> Any:
+        found: dict[Any, File] = {}
+        for own in self._files:
+            stored = self._stored(own, name)
+            found.setdefault(pl.String() if stored is None else own.types[stored], own.file)
+        first, *others = kinds = [k for k in found if k not in (pl.Null, pl.List(pl.Null))] or list(
+            found
+        )
+        try:
+            if all(_family(kind) == _family(first) for kind in others):
+                return _widest(kinds)
+        except READ_ERRORS:
+            pass
+        other = next((kind for kind in others if _family(kind) != _family(first)), others[0])
+        raise InputError(
+            f"In {found[other]}, the column {name!r} is {other}, but in {found[first]} it is "
+            f"{first}. Save both with one type."
+        )
+
+    def _columns(self, own: Opened, names: list[str]) -> list[pl.Expr]:
+        columns = []
+        for name in names:
+            stored = self._stored(own, name)
+            folder = pl.repeat(own.file.folders().get(name), pl.len(), dtype=pl.String)
+            column = folder if stored is None else exact_column(stored)
+            columns.append(column.cast(self.type_of(name)).alias(name))
+        return columns
+
+    def _frames(self, names: list[str]) -> Iterator[pl.DataFrame]:
+        for own in self._files:
+            assert not isinstance(own, Scanned)
+            stored = [spelt for name in names if (spelt := self._stored(own, name))]
+            columns = self._columns(own, names)
+            with _blaming(own.file):
+                for frame in own.frames(list(dict.fromkeys(stored)) or own.names[:1]):
+                    yield frame.select(columns)
+
+    def _take(self, names: list[str]) -> dict[str, Any]:
+        empty = pl.DataFrame(schema={name: self.type_of(name) for name in names})
+        return pl.concat([empty, *self._frames(names)]).to_dict()
+
+    def _batches(self, names: list[str], most: int) -> batches.Loaders:
+        frames = (piece for frame in self._frames(names) for piece in frame.iter_slices(most))
+        return batches.of_frames(frames, most)
+
+    def _query(self, names: list[str], files: Sequence[Any]) -> Any:
+        """Files that are alike are scanned together, which is quicker."""
+
+        def likeness(own: Scanned) -> object:
+            in_folders = [value for name, value in own.file.folders().items() if name in names]
+            is_local = isinstance(own.file.location, Path)
+            return list(own.types.items()), in_folders, is_local or own.file
+
+        runs = (list(run) for _, run in groupby(files, likeness))
+        return pl.concat(
+            run[0].scan([own.file for own in run]).select(self._columns(run[0], names))
+            for run in runs
+        )
+
+    @contextmanager
+    def _blaming_one_of(self, names: list[str], files: Sequence[Opened]) -> Iterator[None]:
+        """Polars seldom says which file is at fault."""
+        try:
+            yield
+        except READ_ERRORS:
+            for own in files[:-1]:
+                with _blaming(own.file):
+                    for _ in self._query(names, [own]).collect_batches():
+                        pass
+            with _blaming(files[-1].file):
+                raise
+
+    def _collect(self, names: list[str]) -> dict[str, Any]:
+        with self._blaming_one_of(names, self._files):
+            return collect_whole(self._query(names, self._files))
+
+    def _slices(self, names: list[str], most: int) -> Iterator[tuple[int, Callable[[], Chunk]]]:
+        def load(files: list[Opened], span: slice | None) -> Chunk:
+            with self._blaming_one_of(names, files):
+                query = self._query(names, files)
+                return dict((query if span is None else query[span]).collect().to_dict())
+
+        for batch in in_batches(((own.rows, own) for own in self._files), most):
+            rows, files = sum(rows for rows, _ in batch), [own for _, own in batch]
+            if rows <= most:
+                yield rows, partial(load, files, None)
+            else:
+                yield from ((s.stop - s.start, partial(load, files, s)) for s in blocks(rows, most))

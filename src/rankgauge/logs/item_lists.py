@@ -1,0 +1,132 @@
+"""A log with a row for each request, and lists for its items, as one with a row for each item."""
+
+from collections.abc import Iterator, Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from rankgauge.columns.convert import is_instance
+from rankgauge.errors import InputError
+from rankgauge.logs import batches
+from rankgauge.logs.batches import Loaders
+from rankgauge.logs.source import Source, as_series
+
+LIST_ROW, LIST_POSITION = "list_row", "list_position"
+_PROBED_ROWS = 1_000
+_ITEM = r"""[^\s,\x02\[\]'"]+"""
+"""Of a list in text, as Python, NumPy, JSON or Hive writes it."""
+
+
+def unequal_lists(place: str, lengths: dict[str, int]) -> InputError:
+    found = " and ".join(f"{length:,} in {name!r}" for name, length in lengths.items())
+    return InputError(
+        f"The lists differ in length in {place}: there are {found}. Give each item a value in each."
+    )
+
+
+def by_item(requests: Source, labels: Sequence[str]) -> Source:
+    """`labels` are columns of lists, which set the number of a request's items."""
+
+    def stored(names: list[str]) -> list[str]:
+        return list(dict.fromkeys([*labels, *(name for name in names if name in requests.names)]))
+
+    def items_of(columns: dict[str, Any], names: list[str], first_row: int) -> pl.DataFrame:
+        lists = {n: _as_lists(n, c) for n, c in columns.items() if requests.holds_lists(n)}
+        lengths = _common_lengths(lists, first_row)
+        rows = np.repeat(np.arange(len(lengths)), lengths)
+
+        def of_items(name: str) -> Any:
+            if name in lists:
+                return _flat(lists[name], lengths)
+            if name in columns:
+                return as_series(name, columns[name]).gather(rows)
+            if name == LIST_ROW:
+                return rows + first_row
+            return np.arange(1, len(rows) + 1) - (lengths.cumsum() - lengths)[rows]
+
+        return pl.DataFrame({name: of_items(name) for name in names})
+
+    def read_batches(names: list[str], most: int) -> Loaders:
+        def frames() -> Iterator[pl.DataFrame]:
+            first_row = 0
+            for rows, load in of_requests(stored(names), max(int(most / mean_length()), 1)):
+                yield from items_of(load(), names, first_row).iter_slices(most)
+                first_row += rows
+
+        return batches.of_frames(frames(), most)
+
+    def of_requests(names: list[str], most: int) -> Loaders:
+        if requests.read_batches:
+            return requests.read_batches(names, most)
+        whole = {
+            name: _as_lists(name, c) if requests.holds_lists(name) else as_series(name, c)
+            for name, c in requests.take(names).items()
+        }
+        return batches.of_frames(pl.DataFrame(whole).iter_slices(most), most)
+
+    @cache
+    def mean_length() -> float:
+        for rows, load in of_requests([labels[0]], _PROBED_ROWS):
+            return max(float(_as_lists("", load()[labels[0]]).list.len().sum() / (rows or 1)), 1)
+        return 1
+
+    def type_of(name: str) -> Any:
+        kind = requests.type_of(name) if name in requests.names else pl.Int64()
+        return getattr(kind, "inner", kind)
+
+    return Source(
+        [*requests.names, *(n for n in (LIST_ROW, LIST_POSITION) if n not in requests.names)],
+        requests.as_text,
+        lambda names: items_of(requests.take(stored(names)), names, 0).to_dict(),
+        lambda: int(requests.rows * mean_length()),
+        type_of,
+        requests.files,
+        read_batches,
+        rows_are_exact=False,
+    )
+
+
+def _as_lists(name: str, column: Any) -> pl.Series:
+    if not isinstance(column, pl.Series):
+        import pyarrow as pa
+
+        if getattr(column, "ndim", 1) > 1:
+            column = as_series(name, column)
+        elif is_instance(column, "pyarrow", "Array", "ChunkedArray"):
+            column = pl.Series(column)
+        else:
+            try:
+                column = pl.Series(pa.array(column, from_pandas=True))
+            except (pa.ArrowException, OverflowError) as error:
+                raise InputError(f"Column {name!r} needs lists of one type: {error}.") from None
+    lists: pl.Series = column.alias("")
+    if lists.dtype == pl.String:
+        return lists.str.extract_all(_ITEM)
+    return (
+        lists.arr.to_list()
+        if lists.dtype == pl.Array
+        else lists.cast(pl.List(getattr(lists.dtype, "inner", pl.Null)))
+    )
+
+
+def _common_lengths(lists: dict[str, pl.Series], first_row: int) -> Any:
+    """A null in place of a list is a null for each item."""
+    if len({len(column) for column in lists.values()}) > 1:
+        raise InputError(f"The columns {', '.join(lists)} differ in their numbers of rows.")
+    own = np.array([c.list.len().cast(pl.Int64).fill_null(-1).to_numpy() for c in lists.values()])
+    lengths = own.max(axis=0, initial=0)
+    if (unequal := ((own != lengths) & (own >= 0)).any(axis=0)).any():
+        row = int(unequal.argmax())
+        found = {name: n for name, n in zip(lists, own[:, row].tolist(), strict=True) if n >= 0}
+        raise unequal_lists(f"row {first_row + row} (counting from 0)", found)
+    return lengths
+
+
+def _flat(lists: pl.Series, lengths: Any) -> pl.Series:
+    values = lists.explode(empty_as_null=False, keep_nulls=False)
+    if not lists.null_count():
+        return values
+    present = pl.Series(np.repeat(lists.is_not_null().to_numpy(), lengths))
+    return values.gather(pl.select(pl.when(present).then(present.cum_sum() - 1)).to_series())

@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench scale coverage clean
+.PHONY: demo test lint bench shapes scale coverage clean
 .PRECIOUS: $(VENV)/.extra-%
 
 demo: $(VENV)/.installed
@@ -20,6 +20,9 @@ lint: $(VENV)/.extra-lint
 # `make bench CASES="zipf auc"` runs the cases whose names hold one of these words.
 bench: $(VENV)/.extra-bench
 	$(BIN)/python -m benchmarks $(CASES)
+
+shapes: $(VENV)/.extra-bench
+	$(BIN)/python -m benchmarks.shapes $(CASES)
 
 scale: $(VENV)/.extra-bench
 	$(BIN)/python -m benchmarks.scale $(CASES)

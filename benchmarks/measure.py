@@ -41,6 +41,19 @@ def typical_seconds(call):
     return statistics.median(times)
 
 
+def best_seconds(call, enough=None):
+    """The call's result, and the least time of up to five runs.
+
+    Runs stop after `enough` seconds. Without that, there are two or more.
+    """
+    start = time.perf_counter()
+    result, times = call(), []
+    times.append(time.perf_counter() - start)
+    while len(times) < 5 and (sum(times) < enough if enough else sum(times[1:]) < 0.3):
+        times.append(seconds(call))
+    return result, min(times)
+
+
 def fastest(calls):
     """The name and time of the quickest call. Each has been run before."""
     trial = {name: seconds(call) for name, call in calls.items()}

@@ -42,7 +42,7 @@ def weighted_cumulative_sum(table, keys):
     return _mean_auc(groups.with_columns(n=pl.col("n") + pl.col("p")))
 
 
-def _on_both_engines(columns, queries, *arguments):
+def on_both_engines(columns, queries, *arguments):
     table = pl.DataFrame(columns).lazy()
 
     def run(query, engine):
@@ -62,7 +62,7 @@ def key_names(columns):
 def gauc(columns):
     keys = key_names(columns)
     queries = [weighted_cumulative_sum] if "w" in columns else [rank_over, rank_in_group_by]
-    return _on_both_engines(columns, queries, keys) | _duckdb(columns, keys)
+    return on_both_engines(columns, queries, keys) | _duckdb(columns, keys)
 
 
 def two_models(columns):
@@ -108,14 +108,18 @@ SELECT sum(won / (p * q) * (p + q)) / sum(p + q) FROM groups WHERE p > 0 AND q >
 """
 
 
-def _duckdb(columns, keys):
+def in_duckdb(columns, sql):
     import duckdb
 
     connection = duckdb.connect()
     connection.execute("SET enable_progress_bar = false")
     connection.from_arrow(pl.DataFrame(columns).to_arrow()).create("log")
+    return lambda: connection.execute(sql).fetchall()[0][0]
+
+
+def _duckdb(columns, keys):
     sql = (_WEIGHTED_SQL if "w" in columns else WINDOW_SQL).format(keys=", ".join(keys))
-    return {"DuckDB window": lambda: connection.execute(sql).fetchall()[0][0]}
+    return {"DuckDB window": in_duckdb(columns, sql)}
 
 
 # The top-K queries break ties as they fall, which is faster than averaging over them.
@@ -127,22 +131,28 @@ def _discount(rank):
 
 
 def _mean_of_top(groups, metric):
-    """From each group's positives `p` and the discounted or plain hits `found`."""
+    """From each group's positives `p`, and `found`: its hits, each with what its rank is worth."""
     best = pl.select(_discount(pl.int_range(1, K + 1)).cum_sum()).to_series()
-    p = pl.col("p").cast(pl.Int64)
-    most = p if metric == "recall" else pl.lit(best).gather(p.clip(1, K) - 1)
-    return groups.filter(p > 0).select((pl.col("found") / most).mean())
+    p, found = pl.col("p").cast(pl.Int64), pl.col("found")
+    most = {"ndcg": pl.lit(best).gather(p.clip(1, K) - 1), "precision": K, "mrr": 1}.get(metric, p)
+    return groups.filter(p > 0).select((found > 0 if metric == "hit_rate" else found / most).mean())
+
+
+def _worth(hit, rank, metric):
+    if metric == "mrr":
+        return (hit / rank).max()
+    if metric == "map":
+        ranks = rank.filter(hit.cast(pl.Boolean))
+        return (ranks.rank() / ranks).sum()
+    return (hit * _discount(rank)).sum() if metric == "ndcg" else hit.sum()
 
 
 def _found(top, metric):
-    return (
-        top.sum() if metric == "recall" else (top * _discount(pl.int_range(1, top.len() + 1))).sum()
-    )
+    return _worth(top, pl.int_range(1, top.len() + 1), metric)
 
 
 def _found_by_rank(rank, metric):
-    hit = (rank <= K) & (Y == 1)
-    return hit.sum() if metric == "recall" else (hit * _discount(rank)).sum()
+    return _worth((rank <= K) & (Y == 1), rank, metric)
 
 
 def top_k_by(table, metric):
@@ -169,7 +179,7 @@ def ordinal_in_group_by(table, metric):
 
 def top_k(metric, columns):
     queries = [top_k_by, sort_by_head, ordinal_over, ordinal_in_group_by]
-    return _on_both_engines(columns, queries, metric)
+    return on_both_engines(columns, queries, metric)
 
 
 def rapidstats(function, columns):

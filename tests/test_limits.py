@@ -49,7 +49,11 @@ def test_a_group_with_more_pairs_than_32_bits_count():
         (lambda n: "(" * n + "base" + " / 1)" * n, 50, "nested more than 50 deep"),
         (lambda n: "ABS(" * n + "base" + ")" * n, 50, "nested more than 50 deep"),
         (lambda n: "CASE WHEN user < 0 THEN 0 ELSE " * n + "base" + " END" * n, 50, "nested"),
-        (lambda n: "1 / (" * n + "base + 1" + ")" * n, 10, "divisors and logarithms"),
+        (
+            lambda n: "base * " + "1 / (" * n + "1 + 0 * base" + ")" * n,
+            10,
+            "divisors and logarithms",
+        ),
         (lambda n: "base" + " / 1" * n, 500, "more than 500 operators"),
         (lambda n: "CASE " + "WHEN user < 0 THEN 0 " * n + "ELSE base END", 500, "operators"),
     ],
@@ -58,7 +62,7 @@ def test_the_size_of_an_expression(expression, most, message, log):
     def value(score):
         return rg.evaluate(log, label="click", score=score).value("auc")
 
-    assert value(expression(most)) == pytest.approx(value("base"), abs=1e-3)
+    assert value(expression(most)) == value("base")
     with pytest.raises(rg.InputError, match=message):
         value(expression(most + 1))
 

@@ -428,7 +428,7 @@ def test_too_many_slices_are_refused():
         ("b = 0 OR a / b > 1", 3),
         ("LN(a - 1) > -1", 1),
         ("SQRT(a - 1) + POW(a - 1, 0.5) >= 0", 3),
-        ("SUM(a / b) OVER () = 2.5", 4),
+        ("SUM(a / b) OVER () > b", 4),
     ],
 )
 def test_a_nan_that_an_expression_makes_is_null(condition, kept):

@@ -83,6 +83,7 @@ def test_text_as_people_save_it(content, value_of):
         JSON,
         "\ufeff" + JSON.replace("\n", "\r\n\r\n"),
         gzip.compress(JSON.encode()),
+        JSON.replace('"7"', '" 7"', 1),
         JSON.replace("0.1", "0").replace('"7"', "7"),
         JSON.replace("0.1", '"0.1"').replace("user", "User"),
         JSON.replace('"007"', "18446744073709551614").replace('"7"', "18446744073709551615"),
@@ -239,6 +240,7 @@ def test_spellings_of_times(times):
         (["01/02/2026", "03/02/2026"], "'01/02/2026' may start with the day or the month"),
         (["13/02/2026", "02/13/2026"], "must hold times"),
         (["2026-01-02", "2026-02-30"], "must hold times, but holds '2026-02-30'"),
+        ([46023, 46024.5], "spreadsheet's day"),
         (["01/02/26", "13/02/26"], "must hold times"),
     ],
 )

@@ -18,6 +18,7 @@ _UNIT_WORDS = {"week": "w", "day": "d", "hour": "h", "minute": "m", "min": "m", 
 _SPAN = re.compile(r"\s*(\d+\.?\d*(?:e-?\d+)?)\s*([a-z]+)\s*")
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _YEAR_2000, _YEAR_2100, _YEAR_2250 = 946_684_800, 4_102_444_800, 8_835_955_200
+_SPREADSHEET_DAYS = (36_526, 54_789)  # from 2000 to 2050
 _YEAR_FIRST = r"^\d{4}-\d\d?-\d\d?"
 _STARTS_WITH_DATE = r"^(\d{1,4}[-/.年 ]\w+[-/.月 ]|[A-Za-z]{3,9}\.? \d)"
 _CHINESE, _EITHER_ORDER = r"^(\d{4})年(\d+)月(\d+)日", r"^(\d\d?)[-/](\d\d?)[-/](\d{4}),?"
@@ -109,6 +110,11 @@ def read_times(column: Column, series: pl.Series, unit: str | None) -> Times:
             )
     if series.dtype.is_numeric():
         ticks = series if series.dtype.is_integer() else series.cast(pl.Float64).fill_nan(None)
+        if unit is None and ticks.count() and ticks.is_between(*_SPREADSHEET_DAYS).all():
+            raise InputError(
+                f"{column.name} holds {ticks.max()!s}, which looks like a spreadsheet's day. "
+                "Convert it, as in (ts - 25569) * 86400, or set time_unit if these are seconds."
+            )
         _check_unit(column.name, ticks, unit or "s")
         ticks = ticks.cast(pl.Int64) if ticks.dtype.is_integer() else ticks
         return Times(ticks, _PER_SECOND[unit or "s"])

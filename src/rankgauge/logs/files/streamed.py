@@ -24,9 +24,12 @@ class JsonLines:
             self.rows, empty = self.rows + len(frame), [*empty, frame.clear()]
         self.types = dict(pl.concat(empty, how="diagonal_relaxed").schema)
         self.names = list(self.types)
+        if not self.names:
+            raise InputError("It is empty. Check what produced it.")
 
     def frames(self, names: list[str]) -> Iterator[pl.DataFrame]:
-        return self._parsed({name: self.types[name] for name in names})
+        frames = self._parsed({name: self.types[name] for name in names})
+        return (frame.with_columns(pl.col(pl.String).str.strip_chars(" \t")) for frame in frames)
 
     def _parsed(self, types: dict[str, Any] | None) -> Iterator[pl.DataFrame]:
         for at, block in enumerate(streams.blocks_of(self.file, self._encoding)):

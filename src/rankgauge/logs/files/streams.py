@@ -79,7 +79,7 @@ def decoded(block: bytes) -> str:
         text = block.decode()
     except UnicodeError:
         raise not_decodable(None) from None
-    if "\0" in text[:100]:
+    if 4 * text.count("\0", 0, 100) > len(text[:100]):  # as in UTF-16 without its mark
         raise not_decodable(None)
     return text
 

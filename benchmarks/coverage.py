@@ -120,7 +120,7 @@ def rates(people, users, logs, objectives=OBJECTIVES):
                 covered[key].append(found["ci_low"] <= truths[key]["value"] <= found["ci_high"])
                 significant[key].append(found["p_value"] < 0.05)
     return {
-        key: (len(covered[key]) / logs, np.mean(covered[key]), np.mean(significant[key]))
+        key: (len(covered[key]) / logs, np.mean(covered[key] or 0), np.mean(significant[key] or 0))
         for key in truths
     }
 
@@ -142,6 +142,8 @@ def main():
         cells = [
             f"{100 * covered:.1f} / {100 * significant:.1f}"
             + (f" ({100 * given:.0f}%)" if given < 0.99 else "")
+            if given
+            else "always 1"
             for given, covered, significant in (column[objective, metric] for column in columns)
         ]
         variant = {"buy": ", funnel stage", "combined": ", combined"}.get(objective, "")

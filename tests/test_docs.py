@@ -61,12 +61,25 @@ def example_files(tmp_path_factory):
     pl.DataFrame({"user_id": range(200), "plan": ["free", "paid"] * 100}).write_csv(
         folder / "users.csv"
     )
+    export = log.select(pl.format("用户{}", "user_id"), "is_click", "new")
+    (folder / "hive_export").mkdir()
+    text = export.write_csv(include_header=False, separator="\x01")
+    (folder / "hive_export/000000_0").write_bytes(text.encode("gbk"))
     return folder
 
 
 @pytest.fixture(autouse=True)
 def _among_the_example_files(example_files, monkeypatch):
     monkeypatch.chdir(example_files)
+
+
+def with_spark(page, request):
+    return {"spark": request.getfixturevalue("spark")} if page == "scale.md" else {}
+
+
+def page_text(page):
+    """Spark has a working folder of its own."""
+    return PAGES[page].replace("log.parquet", Path("log.parquet").absolute().as_posix())
 
 
 def test_docstrings():
@@ -77,14 +90,18 @@ def test_docstrings():
 
 
 @pytest.mark.parametrize("page", [name for name, text in PAGES.items() if ">>>" in text])
-def test_python_examples(page):
-    examples = doctest.DocTestParser().get_doctest(PAGES[page], {}, page, page, 0)
+def test_python_examples(page, request):
+    names = with_spark(page, request)
+    examples = doctest.DocTestParser().get_doctest(page_text(page), names, page, page, 0)
     assert doctest.DocTestRunner().run(examples).failed == 0
 
 
 @pytest.mark.parametrize("page", [name for name, text in PAGES.items() if "$ rankgauge" in text])
-def test_commands(page, command):
-    for line, shown in re.findall(r"^\$ rankgauge (.*?)\n(.*?)```", PAGES[page], re.DOTALL | re.M):
+def test_commands(page, command, request):
+    with_spark(page, request)
+    for line, shown in re.findall(
+        r"^\$ rankgauge (.*?)\n(.*?)```", page_text(page), re.DOTALL | re.M
+    ):
         status, out, _ = command(*shlex.split(line))
         assert status == 0
         assert out.split() == shown.split() or not shown
@@ -114,6 +131,16 @@ def test_the_torchrun_example(monkeypatch):
     ).stdout
     *_, last = re.findall(r"^epoch \d: train_auc \S+ auc \S+ gauc (\S+)", printed, re.MULTILINE)
     assert float(last) > 0.7
+
+
+def test_links_lead_to_pages_and_headings():
+    for name, text in PAGES.items():
+        folder = ROOT if name == "README.md" else ROOT / "docs"
+        for path, anchor in re.findall(r"\]\(([\w./]*)#?([\w-]*)\)", text):
+            assert (target := folder / (path or name)).exists(), (name, path)
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.M) if anchor else []
+            anchors = [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+            assert not anchor or anchor in anchors, (name, path, anchor)
 
 
 def test_every_metric_and_setting_is_documented():

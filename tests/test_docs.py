@@ -137,7 +137,8 @@ def test_links_lead_to_pages_and_headings():
     for name, text in PAGES.items():
         folder = ROOT if name == "README.md" else ROOT / "docs"
         for path, anchor in re.findall(r"\]\(([\w./]*)#?([\w-]*)\)", text):
-            assert (target := folder / (path or name)).exists(), (name, path)
+            target = folder / (path or name)
+            assert target.exists(), (name, path)
             headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.M) if anchor else []
             anchors = [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
             assert not anchor or anchor in anchors, (name, path, anchor)

@@ -113,10 +113,14 @@ def test_a_url_of_many_files(suffix, pattern, limit, log, tmp_path):
     whole = pl.DataFrame(log).with_columns(dt=pl.format("00{}", "weight"))
     for (day,), rows in whole.group_by("dt"):
         (tmp_path / f"dt={day}").mkdir()
+        rows = rows.cast({"user": pl.Int8}) if day == "000" else rows
         WRITERS[suffix](rows.drop("dt"), tmp_path / f"dt={day}" / f"part.{suffix}")
     (tmp_path / "_SUCCESS").write_text("done")
     options = COLUMNS | {"by": "dt", "memory_limit": limit, "temp_dir": tmp_path}
-    found = rg.evaluate(f"{tmp_path.as_uri()}/{pattern}", **options).to_dict()
+    urls = [f"{tmp_path.as_uri()}/{end}" for end in (pattern, f"dt=001/*.{suffix}")]
+    found = rg.evaluate(urls, **options).to_dict()
+    with pytest.raises(rg.InputError, match="absent"):
+        rg.evaluate([*urls, f"{tmp_path.as_uri()}/absent/*.{suffix}"], **options)
     assert_equal(found, rg.evaluate(whole, **options).to_dict())
     gc.collect()
     assert not list(tmp_path.glob("rankgauge-*"))

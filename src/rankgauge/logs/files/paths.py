@@ -42,7 +42,7 @@ class File:
     title: str
     """As the user knows it."""
     location: Path | str
-    """Text is a URL, which may stand for many files."""
+    """Text is a URL."""
     copies: Copies | None = None
 
     def __str__(self) -> str:
@@ -50,7 +50,7 @@ class File:
 
     def folders(self) -> dict[str, str | None]:
         """The names and values of those such as `dt=2026-01-01`."""
-        parts = Path(self.title).parent.parts if isinstance(self.location, Path) else ()
+        parts = Path(self.title).parent.parts
         pairs = (part.split("=", 1) for part in parts if "=" in part)
         return {name: None if text in (_NULL_FOLDER, "") else unquote(text) for name, text in pairs}
 

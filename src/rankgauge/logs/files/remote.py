@@ -1,43 +1,62 @@
 """Files at URLs, which Polars lists and fetches with its own settings and credentials."""
 
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
 import polars as pl
 
 from rankgauge.errors import InputError
 from rankgauge.logs.files.paths import NOT_DATA, Copies, File
-from rankgauge.logs.files.streams import Format
+from rankgauge.logs.files.streams import Format, format_of
 from rankgauge.settings import TextOptions
 
+_FILE = "\0file"
 _TEXT = {".csv", ".tsv", ".txt", ".json", ".jsonl", ".ndjson", ".gz", ".zst"}
 _ARROW = {".arrow", ".feather", ".ipc"}
 
 
-def has_globs(url: str) -> bool:
-    """In a web address, a question mark starts the query."""
-    return not url.lower().startswith(("http:", "https:"))
-
-
-def format_at(url: str, options: TextOptions) -> Format:
-    """By its suffix. A folder holds Parquet, unless text is described."""
-    suffix = Path(url if has_globs(url) else urlsplit(url).path).suffix.lower()
+def files_at(url: str, options: TextOptions, temp_dir: str | None) -> dict[File, Format]:
+    """The suffix gives the format. A folder holds Parquet, unless text is described."""
+    is_web = url.lower().startswith(("http:", "https:"))  # where a question mark is no wildcard
+    suffix = Path(urlsplit(url).path if is_web else url).suffix.lower()
     if suffix == ".orc" or options.encoding:
         what = "ORC" if suffix == ".orc" else "text with an encoding"
         raise InputError(f"Polars cannot fetch {what}. Copy the files here, or pipe one to '-'.")
+    listing: dict[str, Any] = {"glob": not is_web, "include_file_paths": _FILE}
     if suffix in _TEXT or (suffix != ".parquet" and (options.header or options.separator)):
-        return "text"
-    return "Arrow" if suffix in _ARROW else "Parquet"
+        copies = _copies_of_text(url, pl.scan_lines(url, **listing), Copies(temp_dir))
+        files = {copy: format_of(copy) for copy in copies}
+    elif suffix in _ARROW:
+        files = dict.fromkeys(
+            _listed(url, pl.scan_ipc(url, hive_partitioning=False, **listing)), "Arrow"
+        )
+    else:
+        listing |= {"hidden_file_prefix": NOT_DATA, "schema": {}, "extra_columns": "ignore"}
+        files = dict.fromkeys(
+            _listed(url, pl.scan_parquet(url, hive_partitioning=False, **listing)), "Parquet"
+        )
+    if not files:
+        raise InputError("No file with rows matches it. Check the URL.")
+    return files
 
 
-def copies_of_text(url: str, temp_dir: str | None) -> list[File]:
+def _is_data(path: str, url: str) -> bool:
+    return not any(part.startswith(NOT_DATA) and part not in url for part in path.split("/"))
+
+
+def _listed(url: str, scan: pl.LazyFrame) -> list[File]:
+    paths = scan.select(_FILE).unique().collect().to_series().sort()
+    return [File(path, path) for path in paths if _is_data(path, url)]
+
+
+def _copies_of_text(url: str, lines: pl.LazyFrame, copies: Copies) -> list[File]:
     """They are read more than once, and as strictly as any other."""
-    copies, files = Copies(temp_dir), dict[str, File]()
-    lines = pl.scan_lines(url, glob=has_globs(url), include_file_paths="file")
+    files: dict[str, File] = {}
     for batch in lines.collect_batches():
-        for (title,), own in batch.group_by("file", maintain_order=True):
-            if not any(p.startswith(NOT_DATA) and p not in url for p in title.split("/")):
-                files.setdefault(title, File(title, copies.folder / str(len(files)), copies))
-                with open(files[title].location, "ab") as copy:
-                    own.drop("file").write_csv(copy, include_header=False, quote_style="never")
+        for (path,), own in batch.group_by(_FILE, maintain_order=True):
+            if _is_data(path, url):
+                files.setdefault(path, File(path, copies.folder / str(len(files)), copies))
+                with open(files[path].location, "ab") as copy:
+                    own.drop(_FILE).write_csv(copy, include_header=False, quote_style="never")
     return list(files.values())

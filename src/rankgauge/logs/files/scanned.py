@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,8 +10,7 @@ import polars as pl
 from rankgauge._types import Array
 from rankgauge.columns.convert import fits_numpy
 from rankgauge.errors import InputError
-from rankgauge.logs.files.paths import NOT_DATA, File
-from rankgauge.logs.files.remote import has_globs
+from rankgauge.logs.files.paths import File
 
 
 class Scanned:
@@ -20,34 +18,15 @@ class Scanned:
 
     def __init__(self, file: File, is_parquet: bool) -> None:
         self.file, self._is_parquet = file, is_parquet
-        self._options: dict[str, Any] = {"glob": False, "hive_partitioning": False}
-        self.remote_folders: list[str] = []
-        if not isinstance(file.location, Path):
-            self._open_remote(file.location)
         query = self.scan([file])
         self.types = dict(query.collect_schema())
         self.names, self.rows = list(self.types), int(query.select(pl.len()).collect().item())
 
-    def _open_remote(self, url: str) -> None:
-        """Polars lists the files, so their folders are its business too."""
-        self._options["glob"] = has_globs(url)
-        if self._is_parquet:
-            widen = pl.ScanCastOptions(integer_cast="upcast", float_cast="upcast")
-            self._options |= {"hidden_file_prefix": NOT_DATA, "cast_options": widen}
-            self._options["extra_columns"] = "ignore"
-        stored = self.scan([self.file]).collect_schema()
-        self._options["hive_partitioning"] = True
-        names = self.scan([self.file]).collect_schema()
-        self.remote_folders = [name for name in names if name not in stored]
-        self._options["hive_partitioning"] = bool(self.remote_folders)
-        if self.remote_folders:
-            in_url = (name for name in names if name not in stored or f"{name}=" in url)
-            self._options["hive_schema"] = {name: stored.get(name, pl.String) for name in in_url}
-
     def scan(self, files: Sequence[File]) -> pl.LazyFrame:
         """Of files like this one."""
         locations: Any = [file.location for file in files]
-        return (pl.scan_parquet if self._is_parquet else pl.scan_ipc)(locations, **self._options)
+        scan = pl.scan_parquet if self._is_parquet else pl.scan_ipc
+        return scan(locations, glob=False, hive_partitioning=False)
 
 
 def collect_whole(table: pl.LazyFrame) -> dict[str, Array | pl.Series]:

@@ -22,12 +22,16 @@ from rankgauge.logs.files.streamed import ArrowStream, JsonLines, Orc
 from rankgauge.logs.names import exact_column, require, spelling_in
 from rankgauge.logs.source import Source
 from rankgauge.settings import TextOptions
-from rankgauge.threads import blocks
+from rankgauge.threads import blocks, streamed
 
 Opened: TypeAlias = Scanned | Delimited | JsonLines | Orc | ArrowStream
 
 _DAMAGED = "It may be damaged or cut short. A glob can pick some of a folder's files."
-_REMOTE = "Check the URL, and the credentials that Polars finds in the environment."
+_REMOTE = (
+    "Check the URL, and the credentials that Polars finds in the environment. A folder's URL ends "
+    "in '/' and is taken for Parquet; for other files, end it in a glob such as '*.csv'."
+)
+_FETCHED_AT_ONCE = 16
 
 
 def _blaming(file: File) -> Any:
@@ -39,19 +43,11 @@ def _formats(
 ) -> Iterator[tuple[File, streams.Format]]:
     for file in files:
         with _blaming(file):
-            if isinstance(file.location, Path):
-                # Hive leaves an empty file for a task without rows.
-                if (
-                    len(files) == 1
-                    or file.location.suffix == ".parquet"
-                    or file.location.stat().st_size
-                ):
-                    yield file, streams.format_of(file)
-            elif (format_ := remote.format_at(file.location, options)) != "text":
-                yield file, format_
-            else:
-                copies = remote.copies_of_text(file.location, temp_dir)
-                yield from ((copy, streams.format_of(copy)) for copy in copies)
+            if isinstance(file.location, str):
+                yield from remote.files_at(file.location, options, temp_dir).items()
+            # Hive leaves an empty file for a task without rows.
+            elif len(files) == 1 or file.title.endswith(".parquet") or file.location.stat().st_size:
+                yield file, streams.format_of(file)
 
 
 def _open(file: File, format_: streams.Format, options: TextOptions) -> Opened:
@@ -68,7 +64,8 @@ def _open(file: File, format_: streams.Format, options: TextOptions) -> Opened:
 
 
 def open_files(files: Sequence[File], options: TextOptions, temp_dir: str | None) -> Source:
-    formats = dict(_formats(files, options, temp_dir))
+    # Two URLs may match one file.
+    formats = dict({found[0].title: found for found in _formats(files, options, temp_dir)}.values())
     if not formats:
         raise InputError("There are no rows to evaluate: every file is empty.")
     first, *others = formats
@@ -77,7 +74,8 @@ def open_files(files: Sequence[File], options: TextOptions, temp_dir: str | None
             f"{first} is {formats[first]} but {other} is {formats[other]}. Pick files of one "
             "format, with a glob such as '*.parquet' or '*.csv'."
         )
-    opened = [_open(file, format_, options) for file, format_ in formats.items()]
+    at_once = _FETCHED_AT_ONCE if others and isinstance(first.location, str) else 1
+    opened = list(streamed(lambda file: _open(file, formats[file], options), formats, at_once))
     return _Together([own for own in opened if own.rows] or opened).source()
 
 
@@ -107,7 +105,7 @@ class _Together:
 
     def source(self) -> Source:
         first, is_scanned = self._first, isinstance(self._first, Scanned)
-        as_text = [*self._in_paths, *getattr(first, "remote_folders", ())]
+        as_text = list(self._in_paths)
         if isinstance(first, Delimited | JsonLines):
             as_text += [name for name, kind in first.types.items() if kind == pl.String]
         return Source(
@@ -191,8 +189,7 @@ class _Together:
 
         def likeness(own: Scanned) -> object:
             in_folders = [value for name, value in own.file.folders().items() if name in names]
-            is_local = isinstance(own.file.location, Path)
-            return list(own.types.items()), in_folders, is_local or own.file
+            return list(own.types.items()), in_folders, type(own.file.location)
 
         runs = (list(run) for _, run in groupby(files, likeness))
         return pl.concat(

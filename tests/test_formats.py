@@ -213,3 +213,50 @@ def test_lists_of_unequal_length(limit):
     log = pa.table({"y": [[0, 1]] * 200, "s": [[1, 2]] * 177 + [[1, 2, 3]] + [[1]] * 22})
     with pytest.raises(rg.InputError, match=r"in row 177 .* 2 in 'y' and 3 in 's'"):
         rg.evaluate(log, label="y", score="s", memory_limit=limit)
+
+
+@pytest.mark.parametrize(
+    ("labels", "cities"),
+    [("[0 1 1]", """["New York", null, 'a, b']"""), ("0\x021\x021", "New York\x02\\N\x02a, b")],
+)
+def test_lists_of_text_that_start_late(labels, cities, limit, tmp_path):
+    lines = ["y\x01city", *[f"{labels}\x01"] * 250, f"{labels}\x01{cities}"]
+    (tmp_path / "log").write_text("\n".join(lines))
+    report = rg.evaluate(
+        tmp_path, label="y", score="y", metrics="mse", by="city", memory_limit=limit
+    )
+    found = [
+        (result["slice"]["city"], result["rows_used"]) for result in report.to_dict()["results"][1:]
+    ]
+    assert found == [("New York", 1), ("a, b", 1), (None, 751)]
+
+
+def test_a_list_that_is_cut_short(tmp_path):
+    (tmp_path / "log").write_text("y\ts\n[0,1]\t[0.1,0.2]\n[0,1]\t[0.1,0.")
+    with pytest.raises(rg.InputError, match="cut short"):
+        rg.evaluate(tmp_path, label="y", score="s")
+
+
+@pytest.mark.parametrize("users", [[1], [1, 2, 3]])
+def test_a_plain_column_of_another_length(users, limit):
+    log = {"y": [[0, 1], [1, 0]], "s": [[1, 2], [1, 2]], "u": users}
+    with pytest.raises(rg.InputError, match="Lengths differ"):
+        rg.evaluate(log, label="y", score="s", group="u", memory_limit=limit)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_a_file_by_its_path_and_its_url(suffix, log, tmp_path):
+    WRITERS[suffix](pl.DataFrame(log), path := tmp_path / f"log.{suffix}")
+    assert rg.evaluate([path, path.as_uri()], **COLUMNS).to_dict()["rows"]["read"] == 300
+
+
+def test_float32_ids_beside_integers(log, tmp_path):
+    for kind in (pl.Int64, pl.Float32):
+        pl.DataFrame(log).cast({"user": kind}).write_parquet(tmp_path / str(kind))
+    with pytest.raises(rg.InputError, match="Save both with one type"):
+        gauc(tmp_path)
+
+
+def test_text_in_place_of_a_path():
+    with pytest.raises(rg.InputError, match="No file matches"):
+        gauc("user,click,base\n" * 99)

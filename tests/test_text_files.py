@@ -66,9 +66,13 @@ SAME = {
     "inches": with_column(["title", '5" disk', "a", "b", "c", "d"]),
     "tabs and open quotes": with_column(["q", '"a', "b", 'c"', "d", "e"]).replace(",", "\t"),
     "tabs and a quoted tab": with_column(["q", '"a,b"', "b", "c", "d", "e"]).replace(",", "\t"),
+    "spaces before quotes": "".join(
+        '"' + line.replace(",", '", "') + '"\n' for line in CSV.split()
+    ),
+    "a name like a format's mark": "".join(f"ORCID,{line}\n" for line in CSV.split()),
     "gzip": gzip.compress(CSV.encode()),
     "zstd": pa.compress(CSV.encode(), "zstd", asbytes=True),
-    "bzip2": bz2.compress(CSV.encode()),
+    "bzip2": bz2.compress(CSV.encode(), 5),
 }
 
 
@@ -141,6 +145,7 @@ REFUSED = {
     "Hive's null": (CSV.replace("007", "\\N"), "'user' is NaN or null in 2 rows"),
     "NULL for a score": (CSV.replace("0.4", "NULL"), "'base' is NaN or null"),
     "ids from a spreadsheet": (CSV.replace("007", "1.23E+18"), r"1.23E\+18, which a spreadsheet"),
+    "whole floats as ids": (CSV.replace("007", "9500000000000002.0"), "may have merged"),
     "ids from floats": (CSV.replace("007", "1.2345678901234568e18"), "may have merged"),
     "ids cut to 15 digits": (
         HEADER + "".join(f"\n72345678901234{n}0000,1,1" for n in range(9)),
@@ -149,7 +154,7 @@ REFUSED = {
     "a repeated name": ("user,click,base,base\na,0,1,2\n", "Several columns are called 'base'"),
     "names in two cases": ("user,click,Base,BASE\na,0,1,2\n", "Unknown column 'base'"),
     "only a header": ("user,click,base\n", "no rows"),
-    "nothing": ("", "It is empty"),
+    "nothing": ("", "log.CSV is empty"),
     "UTF-16": (CSV.encode("utf-16"), "not UTF-8.*--encoding"),
     "Latin-1": (CSV.replace("007", "é").encode("latin-1"), "not UTF-8.*--encoding"),
     "a workbook": (b"PK\x03\x04", "workbook"),
@@ -241,6 +246,8 @@ def test_spellings_of_times(times):
         (["13/02/2026", "02/13/2026"], "must hold times"),
         (["2026-01-02", "2026-02-30"], "must hold times, but holds '2026-02-30'"),
         ([46023, 46024.5], "spreadsheet's day"),
+        (["31-Jan-26", "01-Feb-26"], "must hold times"),
+        (["26-01-31 08:00"], "must hold times"),
         (["01/02/26", "13/02/26"], "must hold times"),
     ],
 )
@@ -249,6 +256,67 @@ def test_times_that_are_not_clear(times, message):
         days_of(times)
 
 
-def test_dates_in_conditions(value_of):
-    log = with_column(["day", *["13/01/2026"] * 2, *["01/02/2026"] * 3])
-    assert value_of(log, where="day >= DATE '2026-02-01'") == 0.5
+@pytest.mark.parametrize(
+    ("early", "late", "condition"),
+    [
+        ("13/01/2026", "01/02/2026", "x >= DATE '2026-02-01'"),
+        ("2026/1/31", "2026/2/1", "x >= '2026-02-01'"),
+        ("31 Jan 2026", "1 Feb 2026", "x BETWEEN '2026-02-01' AND '2026-03-01'"),
+        ("31.01.2026", "01.02.2026", "x IN ('2026-02-01', '2026-03-01')"),
+        ("2026-02-01T13:00:00", "2026-02-01T08:30:00", "'2026-02-01 12:00:00' > x"),
+        ("NULL", "2026-02-01", "x > '2026-01-01'"),
+        ("unknown", "2026-02-01", "x = '2026-02-01'"),
+        ("2026-01-31 08:00", "2026-02-01 08:00", "SUBSTR(x, 1, 10) = '2026-02-01'"),
+        ("2026-01-31", "2026-02-01", "x LIKE '2026-02-%'"),
+        ("31/01/2026", "01/02/2026", "STRPTIME(x, '%d/%m/%Y') >= '2026-02-01'"),
+        ("20260131", "20260201", "x >= '20260201'"),
+        ("20260131", "20260201", "x IN ('20260201') AND base > 0"),
+        ("08", "10", "x >= 9"),
+        ("", "", "x > 0 OR base > 0.2"),
+        ("1.1", "1.10", "CONCAT('u', x) = 'u1.10'"),
+        ("1000000000000000011", "1000000000000000010.0", "x = 1000000000000000010"),
+    ],
+)
+def test_text_in_conditions(early, late, condition, value_of):
+    assert value_of(with_column(["x", *[early] * 2, *[late] * 3]), where=condition) == 0.5
+
+
+@pytest.mark.parametrize(
+    ("value", "condition", "message"),
+    [
+        ("20260101", "x >= DATE '2030-01-02'", "only one of them is a date"),
+        ("1767225600", "x < '2026-01-02'", "only one of them is a date"),
+        ("01/02/2026", "x >= '2026-01-15'", "may start with the day or the month"),
+    ],
+)
+def test_conditions_without_a_meaning(value, condition, message, value_of):
+    with pytest.raises(rg.InputError, match=message):
+        value_of(with_column(["x", *[value] * 5]), where=condition)
+
+
+def test_quotes_that_come_late_in_tabbed_text(tmp_path):
+    lines = ["user\tclick\tbase\tq", *["a\t0\t1\tx"] * 9_000, 'a\t1\t2\t"tv', 'a\t1\t0\t55"']
+    (tmp_path / "log").write_text("\n".join(lines))
+    assert gauc(tmp_path) == 0.5
+
+
+def test_a_date_among_times_is_that_date_in_every_zone():
+    log = {"ts": ["2026-01-05", "2026-01-05 03:00:00"], "y": [0, 1], "s": [0.5] * 2}
+    days = {"columns": {"day": {"period": "1d"}}, "by": "day", "timezone": "America/New_York"}
+    report = rg.evaluate(
+        log, label="y", score="y", metrics="mse", time="ts", intervals=False, **days
+    )
+    assert report.to_polars()["slice"].to_list() == [None, "day = 2026-01-04", "day = 2026-01-05"]
+
+
+def test_parts_that_are_empty_or_lack_a_key(tmp_path):
+    (tmp_path / "0.jsonl").write_text(JSON)
+    (tmp_path / "1.jsonl.gz").write_bytes(gzip.compress(b""))
+    (tmp_path / "2.jsonl").write_text('{"user": "8", "click": 1, "base": 0, "test": "yes"}')
+    assert gauc(tmp_path, where="test IS NULL") == pytest.approx(CSV_GAUC)
+
+
+def test_a_join_on_rounded_keys(value_of):
+    table = {"user": ["1.23E+18", "7"], "plan": [1, 2]}
+    with pytest.raises(rg.InputError, match=r"key 'user'.*may have merged"):
+        value_of(CSV, join={"source": table, "on": "user", "fill": {"plan": 0}}, where="plan > 0")

@@ -14,18 +14,20 @@ if TYPE_CHECKING:
     import polars as pl
 
 # A spreadsheet writes 12 digits or more with an exponent, and a float keeps about 16.
-_AS_FLOAT = r"^-?(\d\.\d+[eE]\+?|\d(,\d+)?[eE]\+)0?(1[1-9]|[2-9]\d)$|^-?\d{17,}\.0+$"
-_LONG_NUMBER, _DIGITS_IN_A_SPREADSHEET = r"^[1-9]\d{17,}$", 15
-_FEWEST_TO_TELL = 5
+_AS_FLOAT = r"^-?(\d\.\d+[eE]\+?|\d(,\d+)?[eE]\+)0?(1[1-9]|[2-9]\d)$|^-?(9|\d\d+)\d{15}\.0+$"
+_LONG_NUMBER, _DIGITS_IN_A_SPREADSHEET = r"^[1-9]\d{15,}$", 15
+_FEWEST_ZEROS, _PROBED_IDS = 15, 10_000  # so many zeros are no chance
 
 
 def refuse_rounded(name: str, distinct: pl.Series) -> None:
     rounded = distinct.filter(distinct.str.contains(_AS_FLOAT))
-    if rounded.is_empty() and distinct.str.ends_with("000").sum() >= _FEWEST_TO_TELL:
-        long = distinct.filter(distinct.str.contains(_LONG_NUMBER))
-        digits = long.str.strip_chars_end("0").str.len_bytes()
-        if len(long) >= _FEWEST_TO_TELL and digits.max() == _DIGITS_IN_A_SPREADSHEET:
-            rounded = long
+    long = distinct.head(_PROBED_IDS).filter(distinct.head(_PROBED_IDS).str.contains(_LONG_NUMBER))
+    if (
+        len(long)
+        and long.str.strip_chars_end("0").str.len_bytes().max() == _DIGITS_IN_A_SPREADSHEET
+        and (long.str.len_bytes() - _DIGITS_IN_A_SPREADSHEET).sum() >= _FEWEST_ZEROS
+    ):
+        rounded = long
     if len(rounded):
         raise InputError(
             f"{name} holds ids such as {rounded[0]}, which a spreadsheet or a float column has "

@@ -7,8 +7,8 @@ import polars as pl
 
 from rankgauge.errors import InputError, unknown_name
 from rankgauge.logs.failures import READ_ERRORS, first_line
+from rankgauge.logs.operands import aligned
 from rankgauge.logs.sql_text import QUOTED, require_modest_size, without_nans
-from rankgauge.logs.times import parse_times
 
 _DECIMAL = re.compile(rf"{QUOTED}|(?<![\w.])(\d+\.\d*|\.\d+)(?![\w.])")
 _BARE_NAME = re.compile(rf"{QUOTED}|\b([^\W\d]\w*)\b(?!\s*[('])")
@@ -20,8 +20,6 @@ _SPANS_ROWS = re.compile(
 _WINDOW_KEYS = re.compile(
     r"\bOVER\s*\(\s*(?:PARTITION\s+BY\s([\w\s,]*?)(?:\bORDER\b|\bROWS\b|\)))?", re.I
 )
-_ABOUT_DATES = re.compile(r"\b(DATE|TIMESTAMP)\s*'|\bAS\s+(DATE|TIMESTAMP)\b|\bEXTRACT\b", re.I)
-_DATE_LITERAL = re.compile(r"(?:\b(?:DATE|TIMESTAMP)\s*)?('\d{4}-\d\d-\d\d( [\d:.]+)?')", re.I)
 _INNERMOST = re.compile(r"\(([^()]*)\)")
 _CLAUSE_END = re.compile(r",|\b(?:AND|OR|XOR|CASE|WHEN|THEN|ELSE|END)\b", re.IGNORECASE)
 
@@ -112,12 +110,8 @@ def spans_rows(text: str) -> bool:
 
 
 def run(text: str, columns: Mapping[str, pl.Series]) -> pl.Series:
-    table = {name: _for_sql(series.alias("")) for name, series in columns.items()}
-    sql, rows = text, len(next(iter(table.values())))
-    if _ABOUT_DATES.search(text) or any(series.dtype.is_temporal() for series in table.values()):
-        # Dates then compare alike, whether a column or a literal writes them as text or not.
-        sql = _DATE_LITERAL.sub(lambda m: f"{'TIMESTAMP' if m[2] else 'DATE'} {m[1]}", text)
-        table = {name: _as_times(series) for name, series in table.items()}
+    sql, table = aligned(text, {name: _for_sql(c.alias("")) for name, c in columns.items()})
+    rows = len(next(iter(table.values())))
     try:
         expression = _parse(without_nans(sql), columns)
         result = pl.DataFrame({n: _on_its_clock(s) for n, s in table.items()}).select(expression)
@@ -137,13 +131,6 @@ def _for_sql(series: pl.Series) -> pl.Series:
     if series.dtype.is_integer() and series.dtype not in (pl.UInt64, pl.Int128, pl.UInt128):
         return series.cast(pl.Int64)  # narrow integers would wrap around
     return series.cast(pl.String) if series.dtype in (pl.Categorical, pl.Enum) else series
-
-
-def _as_times(series: pl.Series) -> pl.Series:
-    if series.dtype != pl.String:
-        return series
-    times, unread = parse_times(series)
-    return series if unread.any() else times
 
 
 def _on_its_clock(series: pl.Series) -> pl.Series:

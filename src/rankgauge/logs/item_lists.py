@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from rankgauge.columns.convert import is_instance
+from rankgauge.columns.checks import common_length
+from rankgauge.columns.convert import Column, is_instance
 from rankgauge.errors import InputError
 from rankgauge.logs import batches
 from rankgauge.logs.batches import Loaders
@@ -15,8 +16,9 @@ from rankgauge.logs.source import Source, as_series
 
 LIST_ROW, LIST_POSITION = "list_row", "list_position"
 _PROBED_ROWS = 1_000
-_ITEM = r"""[^\s,\x02\[\]'"]+"""
-"""Of a list in text, as Python, NumPy, JSON or Hive writes it."""
+_ITEM = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|[^\s,\[\]]+"""
+"""Of a list in brackets, as Python, NumPy or JSON writes it."""
+_NULLS = ["null", "NULL", "None", "\\N"]
 
 
 def unequal_lists(place: str, lengths: dict[str, int]) -> InputError:
@@ -33,7 +35,12 @@ def by_item(requests: Source, labels: Sequence[str]) -> Source:
         return list(dict.fromkeys([*labels, *(name for name in names if name in requests.names)]))
 
     def items_of(columns: dict[str, Any], names: list[str], first_row: int) -> pl.DataFrame:
-        lists = {n: _as_lists(n, c) for n, c in columns.items() if requests.holds_lists(n)}
+        _require_equal_rows(columns)
+        lists = {
+            name: _as_lists(name, column)
+            for name, column in columns.items()
+            if requests.holds_lists(name) or (name in requests.as_text and _are_lists(column))
+        }
         lengths = _common_lengths(lists, first_row)
         rows = np.repeat(np.arange(len(lengths)), lengths)
 
@@ -64,6 +71,7 @@ def by_item(requests: Source, labels: Sequence[str]) -> Source:
             name: _as_lists(name, c) if requests.holds_lists(name) else as_series(name, c)
             for name, c in requests.take(names).items()
         }
+        _require_equal_rows(whole)
         return batches.of_frames(pl.DataFrame(whole).iter_slices(most), most)
 
     @cache
@@ -88,6 +96,28 @@ def by_item(requests: Source, labels: Sequence[str]) -> Source:
     )
 
 
+def _require_equal_rows(columns: dict[str, Any]) -> None:
+    common_length([Column(f"Column {name!r}", column) for name, column in columns.items()])
+
+
+def _are_lists(text: Any) -> bool:
+    """A file's first lines may have had only nulls."""
+    if not isinstance(text, pl.Series) or text.dtype != pl.String:
+        return False
+    in_brackets = text.str.starts_with("[") & text.str.ends_with("]")
+    return bool(text.str.contains("\x02", literal=True).any() or in_brackets.all())
+
+
+def _split(name: str, text: pl.Series) -> pl.Series:
+    text = text.replace(_NULLS, None)
+    if not text.str.starts_with("[").any() or text.str.contains("\x02", literal=True).any():
+        return text.str.split("\x02").list.eval(pl.element().replace(["", "\\N"], None))
+    if len(cut := text.filter(~text.str.ends_with("]"))):
+        raise InputError(f"A list in {name!r} ends in {cut[0][-20:]!r}. It may be cut short.")
+    items = pl.element().replace(_NULLS, None).str.replace(r"""(?s)^["'](.*)["']$""", "$1")
+    return text.str.extract_all(_ITEM).list.eval(items)
+
+
 def _as_lists(name: str, column: Any) -> pl.Series:
     if not isinstance(column, pl.Series):
         import pyarrow as pa
@@ -103,7 +133,7 @@ def _as_lists(name: str, column: Any) -> pl.Series:
                 raise InputError(f"Column {name!r} needs lists of one type: {error}.") from None
     lists: pl.Series = column.alias("")
     if lists.dtype == pl.String:
-        return lists.str.extract_all(_ITEM)
+        return _split(name, lists)
     return (
         lists.arr.to_list()
         if lists.dtype == pl.Array
@@ -113,8 +143,6 @@ def _as_lists(name: str, column: Any) -> pl.Series:
 
 def _common_lengths(lists: dict[str, pl.Series], first_row: int) -> Any:
     """A null in place of a list is a null for each item."""
-    if len({len(column) for column in lists.values()}) > 1:
-        raise InputError(f"The columns {', '.join(lists)} differ in their numbers of rows.")
     own = np.array([c.list.len().cast(pl.Int64).fill_null(-1).to_numpy() for c in lists.values()])
     lengths = own.max(axis=0, initial=0)
     if (unequal := ((own != lengths) & (own >= 0)).any(axis=0)).any():

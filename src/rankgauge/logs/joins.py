@@ -11,10 +11,13 @@ import polars as pl
 from rankgauge._types import Array
 from rankgauge.columns.matrix import to_column_or_matrix
 from rankgauge.columns.series import column_to_series
+from rankgauge.columns.text_ids import refuse_rounded
 from rankgauge.errors import InputError, counted, prefixed, unknown_name
 from rankgauge.logs.failures import READ_ERRORS, first_line
 from rankgauge.logs.table import Table
 from rankgauge.settings import Join, listed
+
+_PROBED_KEYS = 100_000
 
 
 @dataclass(frozen=True)
@@ -146,6 +149,10 @@ def _key_frames(
     for at, key in enumerate(keys):
         sides = [column_to_series(table.ids(key)) for table in (log, other)]
         types = [side.dtype for side in sides]
+        for side in (side for side in sides if side.dtype == pl.String):
+            refuse_rounded(
+                f"The key {key!r} of the join with {title}", side.head(_PROBED_KEYS).unique()
+            )
         if types[0] != types[1] or types[0] in (pl.Categorical, pl.Enum):
             if all(dtype.is_integer() for dtype in types):
                 common: type[pl.DataType] = pl.Int128 if pl.UInt64 in types else pl.Int64

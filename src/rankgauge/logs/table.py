@@ -14,6 +14,7 @@ from rankgauge.columns.series import column_to_series
 from rankgauge.columns.text_ids import empty_ids
 from rankgauge.errors import InputError
 from rankgauge.logs import expressions
+from rankgauge.logs.operands import is_used_as_text
 from rankgauge.logs.text import infer_type, parse_numbers
 
 Recipe = str | Callable[["Table"], pl.Series]
@@ -145,5 +146,11 @@ class Table:
         if self.whole is not None and self.origin is not None and expressions.spans_rows(text):
             return self.whole.ids(text).subset(self.origin)
         roots = expressions.columns_in(text, [*self.stored, *self.derived])
-        result = expressions.run(text, {root: self.series(root) for root in roots})
+        columns = {
+            root: column_to_series(self.ids(root))
+            if is_used_as_text(root, text)
+            else self.series(root)
+            for root in roots
+        }
+        result = expressions.run(text, columns)
         return self.column_of(f"Expression {text!r}", result)

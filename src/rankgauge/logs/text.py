@@ -63,7 +63,7 @@ def infer_type(column: Column, known: Any = None) -> pl.Series:
             return text
         return (
             text.cast(known, strict=False)
-            if known.is_integer()
+            if known == pl.Int64
             else _to_numbers(text)[0].cast(known)
         )
     if _to_numbers(text.head(_PROBED_ROWS))[1].any() or text.str.contains(_LEADING_ZERO).any():
@@ -86,7 +86,7 @@ def _to_numbers(text: pl.Series) -> tuple[pl.Series, pl.Series]:
         numbers = numbers.fill_null(text.replace_strict(_BOOLEANS, default=None))
     unread = numbers.is_null() & text.is_not_null()
     if (numbers.abs() >= LARGEST_EXACT_FLOAT).any():
-        integers = text.cast(pl.Int128, strict=False)
+        integers = text.str.replace(r"\.0+$", "").cast(pl.Int128, strict=False)
         if integers.null_count() == numbers.fill_nan(None).null_count():
             return integers, unread
     return numbers, unread

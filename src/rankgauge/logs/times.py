@@ -58,7 +58,8 @@ class Times:
     ticks: pl.Series
     """Since 1970 began, in UTC; null where a row has no time."""
     per_second: int
-    only_dates: bool = False
+    only_dates: bool | pl.Series = False
+    """For all rows or for each: a date without a time is that date in every zone."""
 
     def ages(self, half_life: float, newest: int | None = None) -> Array:
         """In half-lives before the newest time, which a batch is told in seconds."""
@@ -75,9 +76,18 @@ class Times:
         steps = (self.ticks // (step * self.per_second)).cast(pl.Int64)
         codes, first_rows = number_rows([to_column("", steps)])
         instants = (steps[first_rows] * step * 1000).cast(pl.Datetime("ms", "UTC"))
-        local = instants if self.only_dates else instants.dt.convert_time_zone(timezone)
-        starts = local.dt.truncate(period)
-        return (starts if period[-1] in "hms" else starts.dt.date()).gather(codes)
+        local = instants.dt.convert_time_zone(timezone)
+        at_midnight, an_hour_later = (  # a change of the clocks may skip midnight
+            instants.dt.offset_by(f"{hours}h").dt.replace_time_zone(
+                timezone, ambiguous="earliest", non_existent="null"
+            )
+            for hours in (0, 1)
+        )
+        dates = at_midnight.fill_null(an_hour_later)
+        starts = (times.dt.truncate(period) for times in (dates, local))
+        of_dates, of_times = (s if period[-1] in "hms" else s.dt.date() for s in starts)
+        chosen = pl.when(self.only_dates).then(of_dates.gather(codes))
+        return pl.select(chosen.otherwise(of_times.gather(codes))).to_series()
 
     def sessions(self, users: Array, used: Array, gap: float) -> pl.Series:
         """Each user's rows numbered from 0, anew after each longer pause between used rows."""
@@ -94,20 +104,10 @@ class Times:
 
 def read_times(column: Column, series: pl.Series, unit: str | None) -> Times:
     """A time without a zone is in UTC."""
+    only_dates: bool | pl.Series = series.dtype == pl.Date
     if series.dtype in (pl.String, pl.Categorical):
         text = series.cast(pl.String)
-        series, unread = parse_times(text)
-        if unread.any() and not series.filter(unread).has_nulls() and series.dtype != pl.String:
-            raise InputError(
-                f"In {column.name}, {text.filter(unread)[0]!r} may start with the day or the "
-                "month. Say which, as in STRPTIME(ts, '%d/%m/%Y'), or write the year first."
-            )
-        if unread.any():
-            raise InputError(
-                f"{column.name} must hold times, but holds {text.filter(unread)[0][:40]!r} "
-                f"{located(unread.to_numpy(), column)}. Write all of them as "
-                "'2026-01-31 08:30:00', or as Unix times."
-            )
+        series, only_dates = times_in_text(column, text), ~text.str.contains(":", literal=True)
     if series.dtype.is_numeric():
         ticks = series if series.dtype.is_integer() else series.cast(pl.Float64).fill_nan(None)
         if unit is None and ticks.count() and ticks.is_between(*_SPREADSHEET_DAYS).all():
@@ -119,18 +119,47 @@ def read_times(column: Column, series: pl.Series, unit: str | None) -> Times:
         ticks = ticks.cast(pl.Int64) if ticks.dtype.is_integer() else ticks
         return Times(ticks, _PER_SECOND[unit or "s"])
     if series.dtype == pl.Date:
-        return Times(series.cast(pl.Int64) * _SECONDS["d"], 1, only_dates=True)
+        return Times(series.cast(pl.Int64) * _SECONDS["d"], 1, True)
     if isinstance(series.dtype, pl.Datetime):
-        return Times(series.cast(pl.Int64), _PER_SECOND[series.dtype.time_unit])
+        return Times(series.cast(pl.Int64), _PER_SECOND[series.dtype.time_unit], only_dates)
     raise InputError(f"{column.name} has type {series.dtype}, but must hold times or Unix times.")
+
+
+def looks_like_dates(text: pl.Series) -> bool:
+    return bool(
+        _tidied(text.drop_nulls().head(100))
+        .drop_nulls()
+        .head(1)
+        .str.contains(_STARTS_WITH_DATE)
+        .all()
+    )
+
+
+def _tidied(text: pl.Series) -> pl.Series:
+    return text.str.strip_chars().replace(["NULL", "null", "NaT", "None", "NA"], None)
+
+
+def times_in_text(column: Column, text: pl.Series) -> pl.Series:
+    times, unread = parse_times(text)
+    if unread.any() and times.dtype != pl.String and not times.filter(unread).has_nulls():
+        raise InputError(
+            f"In {column.name}, {text.filter(unread)[0]!r} may start with the day or the month. "
+            "Say which, as in STRPTIME(ts, '%d/%m/%Y'), or write the year first."
+        )
+    if unread.any():
+        raise InputError(
+            f"{column.name} must hold times, but holds {text.filter(unread)[0][:40]!r} "
+            f"{located(unread.to_numpy(), column)}. Write all of them as '2026-01-31 08:30:00', or "
+            "as Unix times."
+        )
+    return times
 
 
 def parse_times(text: pl.Series) -> tuple[pl.Series, pl.Series]:
     """The dates or times, and which values are none. Where the day comes first must be clear."""
-    text = text.str.strip_chars()
-    if not text.drop_nulls().head(1).str.contains(_STARTS_WITH_DATE).all():
+    if not looks_like_dates(text := _tidied(text)):
         return text, text.is_not_null()
-    if text.str.contains(_YEAR_FIRST).all() and not (found := _year_first(text))[1].any():
+    if not (found := _year_first(text))[1].any():
         return found
     rewritten = text.str.replace(_CHINESE, "$1-$2-$3").str.replace(
         r"^(\d{4})[./](\d+)[./]", "$1-$2-"
@@ -152,9 +181,11 @@ def parse_times(text: pl.Series) -> tuple[pl.Series, pl.Series]:
 
 def _year_first(text: pl.Series) -> tuple[pl.Series, pl.Series]:
     """One column may mix spellings, as where whole seconds are written without a fraction."""
+    present = text.is_not_null()
+    text = pl.select(pl.when(text.str.contains(_YEAR_FIRST)).then(text)).to_series()  # not 26-01-31
     if (text.str.len_bytes() <= len("2026-01-01")).all():
         times = text.str.to_date("%Y-%m-%d", strict=False)
-        return times, times.is_null() & text.is_not_null()
+        return times, times.is_null() & present
     text = text.str.replace(r" ?(Z|UTC|GMT)$", "").str.replace("T", " ", literal=True)
     times = pl.Series(dtype=pl.Datetime("us", "UTC")).extend_constant(None, len(text))
     for clock in _CLOCKS:
@@ -164,7 +195,7 @@ def _year_first(text: pl.Series) -> tuple[pl.Series, pl.Series]:
         times = times.fill_null(
             text.str.to_datetime(spelling, time_unit="us", time_zone="UTC", strict=False)
         )
-    return times, times.is_null() & text.is_not_null()
+    return times, times.is_null() & present
 
 
 def _check_unit(name: str, ticks: pl.Series, unit: str) -> None:

@@ -25,8 +25,6 @@ class Delimited:
         self.file, self._encoding = file, options.encoding
         with closing(streams.blocks_of(file, options.encoding, streams.SAMPLE_BYTES)) as blocks:
             sample = next(blocks, b"")
-        if not sample.strip():
-            raise InputError("It is empty. Check what produced it.")
         self.dialect = dialect_of(
             streams.decoded(sample), options.separator, listed(options.header)
         )
@@ -87,6 +85,8 @@ class Delimited:
         values = table.to_series(self.names.index(name))
         if b" " in block or (b"\t" in block and self._separator != b"\t"):
             values = values.str.strip_chars(" \t")
+        if self.dialect.quotes and self._separator + b' "' in block:
+            values = values.str.replace(r'^"(.*)"$', "$1")
         if self.dialect.has_decimal_commas(name):
             values = values.str.replace(DECIMAL_COMMA, "$1.$2")
         if b"\\" in block or b" " in block or b'"' in block or b"\t" in block:

@@ -15,6 +15,7 @@ _SEPARATORS = (HIVE, "\t", ",", ";", "|")
 _SAMPLED_ROWS = 200
 _NUMBER = re.compile(r"[+-]?[\d.,]*\d([eE][+-]?\d+)?|\\N")
 DECIMAL_COMMA = r"^([+-]?\d+),(\d+([eE][+-]?\d+)?)$"
+_LIST_OF_NUMBERS = re.compile(r"\[\s*([-\d.]|true|false)[\w\s,.+-]*\]|.*\x02.*", re.I)
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 
@@ -37,9 +38,7 @@ class Dialect:
         return any(re.match(DECIMAL_COMMA, v) and not _THOUSANDS.fullmatch(v) for v in values)
 
     def holds_lists(self, name: str) -> bool:
-        values = [value for value in self._values(name) if value not in ("", "\\N")]
-        in_brackets = bool(values) and all(v[0] + v[-1] == "[]" for v in values)
-        return in_brackets or any("\x02" in value for value in values)
+        return any(map(_LIST_OF_NUMBERS.fullmatch, self._values(name)))
 
 
 def dialect_of(text: str, separator: str | None, names: Sequence[str]) -> Dialect:
@@ -78,7 +77,7 @@ def _rows(text: str, separator: str, quotes: bool) -> list[tuple[int, list[str]]
     reader, rows = csv.reader(io.StringIO(text), delimiter=separator, quoting=quoting), []  # type: ignore[arg-type]
     with suppress(csv.Error):  # the parser will name the fault
         for row in reader:
-            if any(fields := [field.strip() for field in row]):
+            if any(fields := [field.strip().strip('"' * quotes) for field in row]):
                 rows.append((reader.line_num, fields))
             if len(rows) == _SAMPLED_ROWS:
                 break
@@ -90,9 +89,10 @@ def _with_separator(
 ) -> tuple[tuple[bool, int, int], Dialect] | None:
     """With how well it fits."""
     quotes, rows = separator != HIVE, _rows(text, separator, separator != HIVE)
-    if separator == "\t" and '"' in text and not text.startswith('"'):
+    if separator == "\t" and not text.startswith('"'):
         plain = _rows(text, separator, False)  # databases leave quotes in tabbed text as they are
-        if len({len(row) for _, row in plain}) == 1:
+        needs_none = [len(row) for _, row in plain] == [len(row) for _, row in rows]
+        if (needs_none and '\n"' not in text) or len({len(row) for _, row in plain}) == 1:
             quotes, rows = False, plain
     if not (wide := [(line, row) for line, row in rows if len(row) > 1]):
         return None

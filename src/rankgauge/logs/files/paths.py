@@ -48,6 +48,11 @@ class File:
     def __str__(self) -> str:
         return self.title
 
+    def identity(self) -> str:
+        if is_url(self.title) and not self.title.startswith("file://"):
+            return self.title
+        return os.path.realpath(self.title.removeprefix("file://"))
+
     def folders(self) -> dict[str, str | None]:
         """The names and values of those such as `dt=2026-01-01`."""
         parts = Path(self.title).parent.parts
@@ -73,12 +78,16 @@ def find_files(paths: Sequence[PathLike | File], temp_dir: str | None = None) ->
     for path in paths:
         if isinstance(path, File) or is_url(path):
             files[path] = path if isinstance(path, File) else File(str(path), str(path))
-        elif path == STANDARD_INPUT or Path(path).is_fifo():
+        elif path == STANDARD_INPUT or _is_pipe(path):
             files[path] = files.get(path) or _copy_of_stream(os.fspath(path), temp_dir)
         else:
             for file in local_files(os.fspath(path)):
                 files.setdefault(file.resolve(), File(str(file), file.absolute()))
     return list(files.values())
+
+
+def _is_pipe(path: PathLike) -> bool:
+    return os.path.exists(path) and Path(path).is_fifo()
 
 
 def _copy_of_stream(path: str, temp_dir: str | None) -> File:
@@ -103,7 +112,7 @@ def local_files(path: str) -> list[Path]:
         raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from None
     if not found:
         raise InputError(
-            f"No file matches {path!r}. Give a file, a folder, a glob, a URL, or '-' for "
+            f"No file matches {path[:200]!r}. Give a file, a folder, a glob, a URL, or '-' for "
             "standard input."
         )
     return found

@@ -26,7 +26,7 @@ def files_at(url: str, options: TextOptions, temp_dir: str | None) -> dict[File,
     listing: dict[str, Any] = {"glob": not is_web, "include_file_paths": _FILE}
     if suffix in _TEXT or (suffix != ".parquet" and (options.header or options.separator)):
         copies = _copies_of_text(url, pl.scan_lines(url, **listing), Copies(temp_dir))
-        files = {copy: format_of(copy) for copy in copies}
+        files = {copy: format_ for copy in copies if (format_ := format_of(copy))}
     elif suffix in _ARROW:
         files = dict.fromkeys(
             _listed(url, pl.scan_ipc(url, hive_partitioning=False, **listing)), "Arrow"

@@ -2,7 +2,7 @@
 
 import io
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any
 
@@ -12,6 +12,7 @@ from rankgauge.errors import InputError
 from rankgauge.logs.failures import first_line
 from rankgauge.logs.files import streams
 from rankgauge.logs.files.paths import File
+from rankgauge.logs.names import spelling_in
 
 
 class JsonLines:
@@ -24,8 +25,6 @@ class JsonLines:
             self.rows, empty = self.rows + len(frame), [*empty, frame.clear()]
         self.types = dict(pl.concat(empty, how="diagonal_relaxed").schema)
         self.names = list(self.types)
-        if not self.names:
-            raise InputError("It is empty. Check what produced it.")
 
     def frames(self, names: list[str]) -> Iterator[pl.DataFrame]:
         frames = self._parsed({name: self.types[name] for name in names})
@@ -54,6 +53,14 @@ class JsonLines:
                     "The file must have one on each line, and may be cut short."
                 )
         return InputError(f"It is not a table: {cause}. Give each key's values one type.")
+
+
+def share_keys(files: Sequence[JsonLines]) -> None:
+    """Writers leave out a key that is null, perhaps in all lines of a file."""
+    names = list(dict.fromkeys(name for file in files for name in file.names))
+    for file in files:
+        file.types |= {name: pl.Null() for name in names if not spelling_in(name, list(file.types))}
+        file.names = list(file.types)
 
 
 def _refuse_constant(constant: str) -> float:

@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import re
 from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,7 +16,11 @@ Format: TypeAlias = Literal["Parquet", "Arrow", "an Arrow stream", "ORC", "JSON 
 BLOCK_BYTES = 1 << 23
 SAMPLE_BYTES = 1 << 16
 _COMPRESSION = 4  # of a typical log
-_CODECS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"BZh9": "bz2"}
+_CODECS = {
+    b"\x1f\x8b": "gzip",
+    b"\x28\xb5\x2f\xfd": "zstd",
+}
+_CODECS |= {b"BZh%d1AY" % level: "bz2" for level in range(1, 10)}
 _BY_SUFFIX: dict[str, Format] = {".parquet": "Parquet", ".orc": "ORC"}
 _BY_START: dict[bytes, Format] = {
     b"PAR1": "Parquet",
@@ -23,7 +28,7 @@ _BY_START: dict[bytes, Format] = {
     b"\xff\xff\xff\xff": "an Arrow stream",
     b"ORC": "ORC",
 }
-_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_WORKBOOKS_AND_ARCHIVES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\xfd7zXZ")
 
 
 def _start_of(file: File) -> bytes:
@@ -31,18 +36,20 @@ def _start_of(file: File) -> bytes:
         return stream.read(16)
 
 
-def format_of(file: File) -> Format:
-    """By its first bytes, since Hive's files and standard input have no suffix."""
+def format_of(file: File) -> Format | None:
+    """By its first bytes, since Hive's files and pipes have no suffix. None if it is empty."""
     start, suffixes = _start_of(file), Path(file.title.lower()).suffixes
-    if start.startswith(_WORKBOOKS):
-        raise InputError("It is a workbook or a ZIP archive. Save it as CSV, or unpack it.")
+    if start.startswith(_WORKBOOKS_AND_ARCHIVES):
+        raise InputError("It is a workbook or an archive. Save it as CSV, or unpack it.")
     for mark, found in _BY_START.items():
-        if start.startswith(mark) and not {".csv", ".tsv"} & set(suffixes):
+        if start.startswith(mark) and not re.fullmatch(rb"[ -~\s]*", start):
             return found
     if suffixes and suffixes[-1] in _BY_SUFFIX:  # its reader will say what is wrong with it
         return _BY_SUFFIX[suffixes[-1]]
     with _opened(file) as stream:
-        is_json = stream.read(64).removeprefix(codecs.BOM_UTF8).lstrip().startswith(b'{"')
+        if not (text := stream.read(SAMPLE_BYTES).removeprefix(codecs.BOM_UTF8).lstrip()):
+            return None
+    is_json = text.startswith(b'{"')
     return "JSON Lines" if is_json or {".json", ".jsonl", ".ndjson"} & set(suffixes) else "text"
 
 

@@ -18,7 +18,7 @@ from rankgauge.logs.files import remote, streams
 from rankgauge.logs.files.delimited import Delimited
 from rankgauge.logs.files.paths import File
 from rankgauge.logs.files.scanned import Scanned, collect_whole
-from rankgauge.logs.files.streamed import ArrowStream, JsonLines, Orc
+from rankgauge.logs.files.streamed import ArrowStream, JsonLines, Orc, share_keys
 from rankgauge.logs.names import exact_column, require, spelling_in
 from rankgauge.logs.source import Source
 from rankgauge.settings import TextOptions
@@ -45,9 +45,8 @@ def _formats(
         with _blaming(file):
             if isinstance(file.location, str):
                 yield from remote.files_at(file.location, options, temp_dir).items()
-            # Hive leaves an empty file for a task without rows.
-            elif len(files) == 1 or file.title.endswith(".parquet") or file.location.stat().st_size:
-                yield file, streams.format_of(file)
+            elif format_ := streams.format_of(file):  # Hive leaves an empty one for an idle task
+                yield file, format_
 
 
 def _open(file: File, format_: streams.Format, options: TextOptions) -> Opened:
@@ -64,10 +63,15 @@ def _open(file: File, format_: streams.Format, options: TextOptions) -> Opened:
 
 
 def open_files(files: Sequence[File], options: TextOptions, temp_dir: str | None) -> Source:
-    # Two URLs may match one file.
-    formats = dict({found[0].title: found for found in _formats(files, options, temp_dir)}.values())
+    # A file may be matched by two URLs, or by one and a path.
+    formats = dict(
+        {found[0].identity(): found for found in _formats(files, options, temp_dir)}.values()
+    )
     if not formats:
-        raise InputError("There are no rows to evaluate: every file is empty.")
+        raise InputError(
+            "There are no rows to evaluate: "
+            f"{files[0]} is empty{', like the others' * (len(files) > 1)}."
+        )
     first, *others = formats
     for other in (file for file in others if formats[file] != formats[first]):
         raise InputError(
@@ -76,6 +80,7 @@ def open_files(files: Sequence[File], options: TextOptions, temp_dir: str | None
         )
     at_once = _FETCHED_AT_ONCE if others and isinstance(first.location, str) else 1
     opened = list(streamed(lambda file: _open(file, formats[file], options), formats, at_once))
+    share_keys([own for own in opened if isinstance(own, JsonLines)])
     return _Together([own for own in opened if own.rows] or opened).source()
 
 
@@ -107,7 +112,11 @@ class _Together:
         first, is_scanned = self._first, isinstance(self._first, Scanned)
         as_text = list(self._in_paths)
         if isinstance(first, Delimited | JsonLines):
-            as_text += [name for name, kind in first.types.items() if kind == pl.String]
+            as_text += [
+                name
+                for name in first.names
+                if any(own.types.get(name) == pl.String for own in self._files)
+            ]
         return Source(
             [*first.names, *self._in_paths],
             as_text,
@@ -147,8 +156,12 @@ class _Together:
         first, *others = kinds = [k for k in found if k not in (pl.Null, pl.List(pl.Null))] or list(
             found
         )
+        # Widening would hide that a float32 has rounded ids.
+        hides_rounding = pl.Float32 in kinds and any(
+            kind in (pl.Int64, pl.UInt64) for kind in kinds
+        )
         try:
-            if all(_family(kind) == _family(first) for kind in others):
+            if all(_family(kind) == _family(first) for kind in others) and not hides_rounding:
                 return _widest(kinds)
         except READ_ERRORS:
             pass

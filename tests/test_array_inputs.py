@@ -158,3 +158,16 @@ def test_scores_are_never_narrowed(scores):
 )
 def test_custom_weights_are_found_by_id(ids, first, second):
     assert rg.gauc([0, 1, 0, 1], [1, 2, 4, 3], ids, weighting={first: 3, second: 1}) == 0.75
+
+
+@pytest.mark.parametrize("spoil_hashes", [False, True])
+def test_many_strings_that_differ_in_one_byte(spoil_hashes, monkeypatch):
+    """At every place, in strings that lie in their views and in buffers. No hash may merge them."""
+    monkeypatch.setattr(keys, "MANY_OBJECTS", 2)
+    if spoil_hashes:
+        monkeypatch.setattr(keys, "hash_strings", lambda views, _, out: np.copyto(out, views[:, 0]))
+    for length in (3, 12, 13, 16, 17, 36):
+        for at in range(length):
+            pair = ["a" * length, "a" * at + "b" + "a" * (length - at - 1)]
+            ids = pl.concat([pl.Series(["x", pair[0]]), pl.Series(pair + pair[1:])], rechunk=False)
+            assert rg.gauc([0, 1, 0, 1], [1, 2, 3, 4], ids[1:]) == 1

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import average_precision_score, roc_auc_score
 
 import rankgauge as rg
 from rankgauge.engines import parts as cutting
@@ -127,3 +127,35 @@ def test_pair_counts_pass_32_bits():
 
 def test_rela_impr_matches_the_din_paper():
     assert rg.rela_impr(0.6083, 0.5970) == pytest.approx(0.1165, abs=5e-5)
+
+
+@pytest.mark.parametrize("step", [1, -1])
+@pytest.mark.parametrize("distinct", [1, 7, 10**6])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_scores_that_come_in_order(step, distinct, weighted):
+    random = np.random.default_rng(distinct)
+    scores = np.sort(random.integers(distinct, size=200_000))[::step] / distinct
+    labels = random.random(len(scores)) < 0.1 + scores / 2
+    weights = random.random(len(scores)) if weighted else np.ones(len(scores))
+    mixed = random.permutation(len(scores))
+    for metric, peer in [
+        (rg.auc, roc_auc_score),
+        (rg.pr_auc, average_precision_score),
+        (rg.ece, rg.ece),
+    ]:
+        found = metric(labels, scores, sample_weight=weights if weighted else None)
+        expected = peer(labels[mixed], scores[mixed], sample_weight=weights[mixed])
+        assert found == pytest.approx(expected, abs=1e-12)
+
+
+@pytest.mark.parametrize("rare_groups", [0, 40, 2_000])
+def test_a_few_large_groups_among_rare_ones(rare_groups):
+    random, rows = np.random.default_rng(5), 400_000
+    users = random.integers(3, size=rows)
+    users[1 : 2 * rare_groups + 1] = 3 + np.arange(2 * rare_groups) // 2
+    scores, labels = random.random(rows), np.arange(rows) % 2
+    weight_of = {user: user + 1.0 for user in range(3 + rare_groups)}
+    aucs = [roc_auc_score(labels[users == user], scores[users == user]) for user in range(3)]
+    pairs = scores[1 : 2 * rare_groups + 1].reshape(-1, 2)
+    expected = np.average([*aucs, *(pairs[:, 0] > pairs[:, 1])], weights=list(weight_of.values()))
+    assert rg.gauc(labels, scores, users, weighting=weight_of) == pytest.approx(expected, abs=1e-12)

@@ -92,6 +92,7 @@ def test_text_as_people_save_it(content, value_of):
         JSON.replace("0.1", '"0.1"').replace("user", "User"),
         JSON.replace('"007"', "18446744073709551614").replace('"7"', "18446744073709551615"),
     ],
+    ids=range(7),
 )
 @pytest.mark.parametrize("name", ["log.JSONL", "part-0"])
 def test_json_lines(content, name, value_of):
@@ -146,6 +147,7 @@ REFUSED = {
     "NULL for a score": (CSV.replace("0.4", "NULL"), "'base' is NaN or null"),
     "ids from a spreadsheet": (CSV.replace("007", "1.23E+18"), r"1.23E\+18, which a spreadsheet"),
     "whole floats as ids": (CSV.replace("007", "9500000000000002.0"), "may have merged"),
+    "the same with commas": (CSV.replace("007", '"1,23E+18"'), "may have merged"),
     "ids from floats": (CSV.replace("007", "1.2345678901234568e18"), "may have merged"),
     "ids cut to 15 digits": (
         HEADER + "".join(f"\n72345678901234{n}0000,1,1" for n in range(9)),

@@ -15,7 +15,8 @@ from rankgauge.columns.text_ids import refuse_rounded
 from rankgauge.errors import InputError
 from rankgauge.kernels.distinct import factorize, hash_rows
 from rankgauge.kernels.jit import as_words, read_only
-from rankgauge.threads import blocks, in_threads, over_blocks
+from rankgauge.kernels.strings import equal_strings, hash_strings
+from rankgauge.threads import BLOCK_ROWS, blocks, in_threads, over_blocks
 
 if TYPE_CHECKING:
     import polars as pl
@@ -86,14 +87,41 @@ def _from_polars(name: str, series: pl.Series) -> Array:
     physical = series.to_physical()
     if physical.dtype.is_integer() and fits_numpy(physical.dtype):
         return physical.fill_null(0).to_numpy()
+    is_text = str(physical.dtype) == "String"
+    if is_text and len(physical) >= MANY_OBJECTS:
+        found = _from_many_strings(physical.fill_null("") if physical.has_nulls() else physical)
+    else:
+        found = _by_checked_hash(
+            len(physical),
+            lambda rows, out: np.copyto(out, physical[rows].hash().to_numpy()),
+            physical.gather,
+            lambda rows, examples, codes: physical[rows].equals(examples[codes]),
+        )
+    if is_text:
+        refuse_rounded(name, physical if found is None else physical.gather(found[1]))
+    return physical.rank("dense").fill_null(0).to_numpy() if found is None else found[0]
 
-    codes = _by_checked_hash(
-        name,
-        physical,
-        lambda rows, out: np.copyto(out, physical[rows].hash().to_numpy()),
-        lambda rows, examples, codes: physical[rows].equals(examples[codes]),
+
+def _from_many_strings(text: pl.Series) -> tuple[Array, Array] | None:
+    views, buffers, _owner = _views_of(text)
+    return _by_checked_hash(
+        len(text),
+        lambda rows, out: hash_strings(views[rows], buffers, out),
+        lambda firsts: _views_of(text.gather(firsts) + ""),  # which copies their bytes together
+        lambda rows, own, codes: equal_strings(views[rows], buffers, own[0], own[1], codes),
     )
-    return physical.rank("dense").fill_null(0).to_numpy() if codes is None else codes
+
+
+def _views_of(text: pl.Series) -> tuple[Array, Array, Any]:
+    """As `kernels.strings` takes them, and the object that keeps the buffers alive."""
+    import polars as pl
+
+    array = text.rechunk().to_arrow(compat_level=pl.CompatLevel.newest())
+    assert str(array.type) == "string_view"
+    _, views, *buffers = array.buffers()
+    words = np.frombuffer(views, np.uint64).reshape(-1, 2)[array.offset :][: len(array)]
+    addresses = np.array([buffer.address if buffer else 0 for buffer in buffers], np.uint64)
+    return read_only(words), addresses, array
 
 
 def _from_fixed_width(strings: Array) -> Array:
@@ -102,32 +130,28 @@ def _from_fixed_width(strings: Array) -> Array:
 
 
 def _from_words(words: Array) -> Array:
-    codes = _by_checked_hash(
-        "",
-        words,
+    found = _by_checked_hash(
+        len(words),
         lambda rows, out: hash_rows(words[rows], out),
+        lambda firsts: words.take(firsts, axis=0),
         lambda rows, examples, codes: np.array_equal(words[rows], examples.take(codes, axis=0)),
     )
-    return np.unique(words, axis=0, return_inverse=True)[1].ravel() if codes is None else codes
+    return np.unique(words, axis=0, return_inverse=True)[1].ravel() if found is None else found[0]
 
 
 def _by_checked_hash(
-    name: str,
-    ids: Any,
+    length: int,
     write_hashes: Callable[[slice, Array], None],
+    examples_at: Callable[[Array], Any],
     equal: Callable[[slice, Any, Array], bool],
-) -> Array | None:
-    """Dense codes, or None if two ids share a hash: each row is compared with its code's first."""
-    row_blocks = blocks(len(ids))
-    hashes = np.empty(len(ids), np.uint64)
+) -> tuple[Array, Array] | None:
+    """As `factorize`, or None if two ids share a hash: each row is compared with its first."""
+    row_blocks, hashes = blocks(length, BLOCK_ROWS // 4), np.empty(length, np.uint64)
     in_threads(lambda rows: write_hashes(rows, hashes[rows]), row_blocks)
     codes, first_rows = factorize(hashes)
-    examples = ids[first_rows]
-    if str(examples.dtype) == "String":
-        examples = examples + ""  # copies their bytes together, out of the whole column's
-        refuse_rounded(name, examples)
+    examples = examples_at(first_rows)
     checks = in_threads(lambda rows: equal(rows, examples, codes[rows]), row_blocks)
-    return codes if all(checks) else None
+    return (codes, first_rows) if all(checks) else None
 
 
 def _from_objects(name: str, items: Array) -> tuple[Array, Array | None]:

@@ -8,6 +8,8 @@ import numpy as np
 from rankgauge._types import Array
 from rankgauge.columns.needs import Needs
 from rankgauge.columns.numbers import Numbers, bad_values
+from rankgauge.kernels.jit import read_only
+from rankgauge.kernels.pointwise import mark_positives
 from rankgauge.threads import over_blocks, reduce_blocks
 
 LARGEST_LABEL = {"exponent": 900, "gain": 2.0**900}  # sums of gains then stay finite
@@ -32,17 +34,13 @@ def to_labels(column: Numbers, needs: Sequence[Needs], classes: int) -> tuple[Ar
         values.itemsize == 1 and max(reduce_blocks(np.maximum, values.view(np.uint8))) <= 1
     ):
         return values.view(np.uint8), None
-    positive = np.empty(len(values), bool)
-
-    def count_binary(block: slice) -> int:
-        ones = np.equal(values[block], 1, out=positive[block])
-        return int(np.count_nonzero(ones) + np.count_nonzero(values[block] == 0))
-
-    if sum(over_blocks(count_binary, len(values))) == len(values):
-        return positive.view(np.uint8), None
+    positive = np.empty(len(values), np.uint8)
+    plain = read_only(widened(values) if values.dtype == np.float16 else values)
+    if all(over_blocks(lambda block: mark_positives(plain[block], positive[block]), len(values))):
+        return positive, None
     for need in needs:
         _check_real_labels(column, need, classes)
-    return (values > 0).view(np.uint8), widened(values)
+    return positive, widened(values)
 
 
 def _check_real_labels(column: Numbers, need: Needs, classes: int) -> None:
@@ -55,7 +53,8 @@ def _check_real_labels(column: Numbers, need: Needs, classes: int) -> None:
         )
         rule = f"0 or 1 (or boolean) {purpose}"
         raise bad_values(column.source, rule, values, (values != 0) & (values != 1), fix)
-    _require(column, f"finite {purpose}", "Correct these rows or leave them out.", np.isfinite)
+    if values.dtype.kind == "f":
+        _require(column, f"finite {purpose}", "Correct these rows or leave them out.", np.isfinite)
     if most := LARGEST_LABEL.get(need.label):
         _require(column, f">= 0 {purpose}", f"{discard}.", lambda label: label >= 0)
         fix = "Use gain=linear." if need.label == "exponent" else "Scale the labels down."
@@ -63,7 +62,9 @@ def _check_real_labels(column: Numbers, need: Needs, classes: int) -> None:
             column, f"at most {most:g} {purpose}", fix, lambda label: label <= np.float64(most)
         )
     if need.label == "class":
-        bad = (values < 0) | (values >= classes) | (values != np.floor(values))
+        bad = (values < 0) | (values >= classes)
+        if values.dtype.kind == "f":
+            bad |= values != np.floor(values)
         if bad.any():
             rule = f"a column of the score matrix, from 0 to {classes - 1}, {purpose}"
             raise bad_values(column.source, rule, values, bad, "Number the classes from 0.")

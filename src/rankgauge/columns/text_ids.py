@@ -15,11 +15,16 @@ if TYPE_CHECKING:
 
 # A spreadsheet writes 12 digits or more with an exponent, and a float keeps about 16.
 _AS_FLOAT = r"^-?(\d\.\d+[eE]\+?|\d(,\d+)?[eE]\+)0?(1[1-9]|[2-9]\d)$|^-?(9|\d\d+)\d{15}\.0+$"
+_SHOWN_WITH_EXPONENT = 1e11
 _LONG_NUMBER, _DIGITS_IN_A_SPREADSHEET = r"^[1-9]\d{15,}$", 15
 _FEWEST_ZEROS, _PROBED_IDS = 15, 10_000  # so many zeros are no chance
 
 
 def refuse_rounded(name: str, distinct: pl.Series) -> None:
+    sizes = distinct.cast(float, strict=False).to_numpy()
+    has_exponent = "E+" in "".join(filter(None, distinct.head(100)))  # also with a decimal comma
+    if not (has_exponent or (np.abs(sizes) >= _SHOWN_WITH_EXPONENT).any()):
+        return
     rounded = distinct.filter(distinct.str.contains(_AS_FLOAT))
     long = distinct.head(_PROBED_IDS).filter(distinct.head(_PROBED_IDS).str.contains(_LONG_NUMBER))
     if (

@@ -90,9 +90,17 @@ class _Classes:
     ) -> None:
         self._rows, self._row_weights, self._weight_of_group = rows, weights, weight_of_group
         self._wanted = Wanted(intervals=intervals, influences=intervals)
-        self._labels = (rows.positive if rows.labels is None else rows.labels).astype(np.intp)
+        classes, labels = (
+            rows.models[0].order.shape[1],
+            rows.positive if rows.labels is None else rows.labels,
+        )
+        self._labels = labels.astype(np.min_scalar_type(classes))
         self._done: dict[Metric, list[Computed]] = {}
-        self.weights = np.bincount(self._labels, weights, rows.models[0].order.shape[1]).tolist()
+        self.weights = (
+            [float(np.count_nonzero(self._labels == class_)) for class_ in range(classes)]
+            if weights is None
+            else np.bincount(self._labels, weights, classes).tolist()
+        )
 
     def outcomes(self, metric: Metric, model: int) -> list[Outcome]:
         if metric not in self._done:

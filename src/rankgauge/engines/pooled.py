@@ -12,14 +12,16 @@ from rankgauge._types import Array
 from rankgauge.columns.rows import Rows, Scores
 from rankgauge.engines.group_sums import pair_sums
 from rankgauge.kernels import buckets, decay, pairs
+from rankgauge.kernels.cells import from_runs
 from rankgauge.kernels.jit import as_words, read_only
 from rankgauge.kernels.placements import place_rows
+from rankgauge.kernels.sorting import direction_of
 from rankgauge.metrics.bins import highest_threshold
 from rankgauge.metrics.definition import Metric
 from rankgauge.metrics.sums import Block, ScoreRange, Summary, Terms
-from rankgauge.threads import blocks, in_threads
+from rankgauge.threads import in_threads, over_blocks
 
-_BLOCK_VALUES = 1 << 16  # a few float64 temporaries of this length fit the cache
+_BLOCK_VALUES = 1 << 17  # two float64 temporaries of this length fit the cache
 _SAFE_WEIGHTS = (2.0**-100, 2.0**100)
 
 
@@ -90,7 +92,7 @@ def over_blocks_of(whole: Block, chosen: dict[int, Metric]) -> dict[int, Summed]
         return {at: metric.compute(block) for at, metric in chosen.items()}
 
     block_rows = max(_BLOCK_VALUES // whole.scores[0].size, 1)
-    return _add_up(in_threads(work, blocks(len(whole.labels), block_rows)), whole)
+    return _add_up(over_blocks(work, len(whole.labels), block_rows), whole)
 
 
 def over_score_ranges(
@@ -112,14 +114,27 @@ def over_score_ranges(
     return sums
 
 
+def _range_starts(rising: Array) -> Array:
+    """With the end. No tie is cut."""
+    starts = rising.searchsorted(rising[:: buckets.BUCKET_ROWS])
+    return np.append(np.unique(starts), len(rising)).astype(np.uint32)
+
+
 def over_ranges_of(
     rows: Block, metrics: dict[int, Metric], placing: bool = False, beyond: Beyond = _NOTHING_BEYOND
 ) -> dict[int, Summed]:
-    layout = buckets.by_score(rows.scores, rows.labels)
-    scores, *weights = layout.scatter([c for c in (rows.scores, rows.weights) if c is not None])
+    columns = [column for column in (rows.scores, rows.weights) if column is not None]
+    if placing or not (step := direction_of(rows.scores)):
+        layout = buckets.by_score(rows.scores, rows.labels)
+        all_bounds, (scores, *weights) = layout.bounds, layout.scatter(columns)
+    else:
+        labels, *columns = (
+            read_only(np.ascontiguousarray(c[::step])) for c in (rows.labels, *columns)
+        )
+        all_bounds, (scores, *weights) = from_runs(_range_starts(columns[0]), labels, columns)
     sweeps = any(metric.definition.scope == "score ranges" for metric in metrics.values())
     if sweeps or placing:
-        totals = pairs.weigh_cells(weights[0], layout.bounds) if weights else np.diff(layout.bounds)
+        totals = pairs.weigh_cells(weights[0], all_bounds) if weights else np.diff(all_bounds)
         halves = [*beyond.below, *totals.tolist(), *beyond.above]
     if placing:  # they take the place of a column that is no longer needed by then
         placements = weights[0] if weights else as_words(scores)
@@ -127,7 +142,7 @@ def over_ranges_of(
             placements = np.empty(len(scores))
 
     def work(place: int) -> dict[int, Summary]:
-        bounds = layout.bounds[2 * place : 2 * place + 3]
+        bounds = all_bounds[2 * place : 2 * place + 3]
         span = slice(bounds[0], bounds[-1])
         cells = (scores[span], weights[0][span] if weights else None, bounds - bounds[0])
         if sweeps or placing:
@@ -155,5 +170,5 @@ def over_ranges_of(
             place_rows(*cells, below, placements[span])
         return summaries
 
-    summaries = in_threads(work, range(len(layout.bounds) // 2))
+    summaries = in_threads(work, range(len(all_bounds) // 2))
     return _add_up(summaries, replace(rows, scores=layout.restore(placements)) if placing else None)

@@ -133,10 +133,12 @@ def by_key(keys: Array, labels: Array | None = None) -> Buckets:
     )
 
 
-def by_code(codes: Array, count: int) -> Buckets:
+def by_code(codes: Array, count: int, labels: Array | None = None) -> Buckets:
     """A bucket for each of a few dense codes."""
     bits = (count - 1).bit_length()
-    return Buckets(len(codes), bits, None, lambda rows, out: np.copyto(out, codes[rows], "unsafe"))
+    return Buckets(
+        len(codes), bits, labels, lambda rows, out: np.copyto(out, codes[rows], "unsafe")
+    )
 
 
 def by_score(scores: Array, labels: Array | None = None) -> Buckets:

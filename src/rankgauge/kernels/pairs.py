@@ -262,21 +262,33 @@ def _merge_runs(
     scores: Array, weights: Array | None, bounds: Array, distinct: Array, totals: Array
 ) -> int:
     negative, middle, stop = _cells_of(bounds, 0)
-    positive, count = middle, 0
-    while negative < middle or positive < stop:
-        from_negatives = positive == stop or (
-            negative < middle and scores[negative] < scores[positive]
-        )
-        score = distinct[count] = scores[negative if from_negatives else positive]
-        total = error = 0.0
-        while negative < middle and scores[negative] == score:
-            total, error = _add(total, error, 1.0 if weights is None else weights[negative])
-            negative += uint64(1)
-        totals[0, count] = total + error
-        total = error = 0.0
-        while positive < stop and scores[positive] == score:
-            total, error = _add(total, error, 1.0 if weights is None else weights[positive])
-            positive += uint64(1)
-        totals[1, count] = total + error
-        count += 1
-    return count
+    count, last, sums = uint64(0), scores[:1].sum(), (0.0, 0.0, 0.0, 0.0)
+    for positive in range(middle, stop + uint64(1)):
+        while negative < middle and (positive == stop or scores[negative] <= scores[positive]):
+            is_new = (scores[negative] != last) | (count == 0)
+            last, count = scores[negative], count + uint64(is_new)
+            sums = _add_row(sums, is_new, False, weights, negative)
+            at, negative = count - uint64(1), negative + uint64(1)
+            distinct[at], totals[0, at], totals[1, at] = last, sums[0] + sums[1], sums[2] + sums[3]
+        if positive < stop:
+            is_new = (scores[positive] != last) | (count == 0)
+            last, count = scores[positive], count + uint64(is_new)
+            sums, at = _add_row(sums, is_new, True, weights, positive), count - uint64(1)
+            distinct[at], totals[0, at], totals[1, at] = last, sums[0] + sums[1], sums[2] + sums[3]
+    return int(np.int64(count))
+
+
+@kernel
+def _add_row(
+    sums: tuple[float, float, float, float],
+    is_new: bool,
+    is_positive: bool,
+    weights: Array | None,
+    row: int | uint64,
+) -> tuple[float, float, float, float]:
+    """To a score's weights of negatives and of positives, each with its error."""
+    of_negatives = (0.0, 0.0) if is_new else (sums[0], sums[1])
+    of_positives = (0.0, 0.0) if is_new else (sums[2], sums[3])
+    total, error = of_positives if is_positive else of_negatives
+    own = (total + 1.0, 0.0) if weights is None else _add(total, error, weights[row])
+    return of_negatives + own if is_positive else own + of_positives

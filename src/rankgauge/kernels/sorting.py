@@ -8,6 +8,7 @@ from rankgauge.kernels.jit import kernel, read_only
 
 # Past this many moves for each row, an indirect sort is quicker than the insertion sort.
 _MOST_MOVES_PER_ROW = 16
+_FEWEST_TO_LOOK_AT = 4096
 
 
 def sorted_order(scores: Array) -> tuple[Array, Array]:
@@ -26,6 +27,18 @@ def sorted_order(scores: Array) -> tuple[Array, Array]:
     return scores[order], order
 
 
+def direction_of(scores: Array) -> int:
+    """1 if many scores never fall, -1 if they never rise, and otherwise 0."""
+    if len(scores) < _FEWEST_TO_LOOK_AT:
+        return 0
+    is_rising = scores[0] <= scores[-1]
+    in_order = np.less_equal if is_rising else np.greater_equal
+    for some in (scores[:: len(scores) // 16], scores):
+        if not in_order(some[:-1], some[1:]).all():
+            return 0
+    return 1 if is_rising else -1
+
+
 def dense_ranks(scores: Array) -> tuple[Array, int]:
     """Each row's rank among the distinct scores, from 0, and their number."""
     ranks = np.empty(len(scores), uint32)
@@ -36,10 +49,18 @@ def sort_cells(
     scores: Array, companion: Array | None, bounds: Array, groups: Array
 ) -> tuple[Array, Array | None]:
     """Copies in which the cells of these groups (see `cells`) are in rising order of score."""
-    scores, companion = scores.copy(), None if companion is None else companion.copy()
+    given, scores, companion = (
+        scores,
+        scores.copy(),
+        None if companion is None else companion.copy(),
+    )
     for start, middle, stop in bounds[2 * groups[:, None] + np.arange(3)].tolist():
         for cell in (slice(start, middle), slice(middle, stop)):
-            if companion is None:
+            if step := direction_of(given[cell]):
+                scores[cell] = given[cell][::step]
+                if companion is not None:
+                    companion[cell] = companion[cell][::step]
+            elif companion is None:
                 scores[cell].sort()
             else:
                 scores[cell], order = sorted_order(scores[cell])

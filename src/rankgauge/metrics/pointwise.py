@@ -13,6 +13,8 @@ import numpy as np
 from rankgauge._types import Array
 from rankgauge.columns.needs import Needs
 from rankgauge.errors import InputError
+from rankgauge.kernels.jit import read_only
+from rankgauge.kernels.pointwise import add_gaps, add_values
 from rankgauge.metrics.definition import Definition
 from rankgauge.metrics.libraries import as_float64, library_of, one_of_each_row
 from rankgauge.metrics.parameters import Count, Flag, Number
@@ -47,10 +49,18 @@ def probabilities(scores: Array, logits: bool, negative_sampling_rate: float | N
     return chances
 
 
+def _on_scale(scores: Array, **scale: Any) -> Array:
+    """`probabilities`, but arrays that already are that stay in their own type."""
+    is_plain = isinstance(scores, np.ndarray) and not any(scale.values())
+    return scores if is_plain else probabilities(scores, **scale)
+
+
 def _sum(block: Block, terms: Array) -> Any:
     xp = library_of(terms)
     if block.weights is None and terms.dtype == xp.uint8:
         return xp.count_nonzero(terms)
+    if xp is np:
+        return add_values(read_only(terms), block.weights)
     return (terms if block.weights is None else terms * block.weights).sum(dtype=xp.float64)
 
 
@@ -154,7 +164,7 @@ def per_positive(total: float, positives: float) -> float | str:
 
 
 def _pcoc(block: Block, **scale: Any) -> Totals:
-    sums = [_sum(block, probabilities(block.scores, **scale)), _sum(block, block.labels)]
+    sums = [_sum(block, _on_scale(block.scores, **scale)), _sum(block, block.labels)]
     return Totals(sums, len(block.labels), per_positive)
 
 
@@ -169,12 +179,25 @@ def _errors(loss: str, block: Block) -> Array:
     return errors
 
 
+def _mean_error(loss: str) -> dict[str, Any]:
+    general = _mean_over_rows(partial(_errors, loss))
+
+    def compute(block: Block) -> Totals:
+        if not isinstance(block.scores, np.ndarray):
+            return general["compute"](block)
+        columns = (read_only(block.labels), read_only(block.scores), block.weights)
+        return _mean(block, add_gaps(*columns, loss == "square"))
+
+    return general | {"compute": compute}
+
+
 def _right(block: Block, threshold: float | None, top_k: int | None, **scale: Any) -> Array:
     scores = block.scores
     if scores.ndim == 1:
         if top_k is not None:
             raise InputError("top_k needs a score for each class in each row. Set threshold.")
-        scores = probabilities(scores, **scale)
+        # 0.5 is exact in every type. Another threshold must not be rounded to the scores'.
+        scores = (_on_scale if threshold is None else probabilities)(scores, **scale)
         right: Array = (scores > (0.5 if threshold is None else threshold)) == block.labels
         return right.view(library_of(right).uint8)  # type: ignore[no-any-return]
     if threshold is not None or scale["negative_sampling_rate"]:
@@ -242,14 +265,8 @@ PCOC = _of_probabilities(
     compute=_pcoc,
     row_terms=_pcoc_terms,
 )
-MAE = _of_errors(
-    name="mae", explanation="The mean absolute error.", **_mean_over_rows(partial(_errors, "abs"))
-)
-MSE = _of_errors(
-    name="mse",
-    explanation="The mean squared error.",
-    **_mean_over_rows(partial(_errors, "square")),
-)
+MAE = _of_errors(name="mae", explanation="The mean absolute error.", **_mean_error("abs"))
+MSE = _of_errors(name="mse", explanation="The mean squared error.", **_mean_error("square"))
 ACCURACY = Definition(
     name="accuracy",
     explanation="The share of rows whose label is predicted. In a score matrix, a tie at the "

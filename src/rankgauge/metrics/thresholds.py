@@ -33,9 +33,14 @@ def _summed_gaps(weight: float, *gaps: float) -> float:
 def _ece(scores: ScoreRange, **scale: Any) -> Totals:
     weights = scores.positives + scores.negatives
     gaps = scores.positives - weights * probabilities(scores.scores, **scale)
-    mid_ranks = (running_totals(weights, scores.below) - weights / 2) / scores.total
-    edges = mid_ranks.searchsorted(np.arange(1, _BINS) / _BINS - _ROUNDING)
-    sums = [weights.sum(), *(in_bin.sum() for in_bin in np.split(gaps, edges))]
+    limits, weight = np.arange(1, _BINS) / _BINS - _ROUNDING, weights.sum()
+    first, last = limits.searchsorted((scores.below + np.array([0, weight])) / scores.total)
+    sums = [weight, *[0.0] * _BINS]
+    if first == last:  # as most ranges are, it is within one bin
+        sums[1 + first] = gaps.sum()
+    else:
+        mid_ranks = (running_totals(weights, scores.below) - weights / 2) / scores.total
+        sums[1:] = (in_bin.sum() for in_bin in np.split(gaps, mid_ranks.searchsorted(limits)))
     return Totals(sums, scores.rows, _summed_gaps)
 
 

@@ -63,7 +63,7 @@ IDS = {
     "two wide columns": lambda ids: ((ids // 5 - 2) * 2**61, (ids % 5 - 2) * 2**61),
     "three columns": lambda ids: ((ids // 10).astype(str), ids // 5 % 2 == 0, DAY + ids % 5),
     "text that joins alike": lambda ids: tuple(
-        zip(*[("x" * id_, "x" * (30 - id_)) for id_ in ids.tolist()], strict=True)
+        zip(*[("x" * (1 + id_), "x" * (24 - id_)) for id_ in ids.tolist()], strict=True)
     ),
     "key frame": lambda ids: pd.DataFrame({"a": ids // 5, "b": ids % 5}),
 }

@@ -247,7 +247,7 @@ ODD_LOGS = {
     "one class": {"label": "0 * click"},
     "one row": {"where": "row = 0"},
     "one group": {"where": "user = 0"},
-    "infinite": {"score": ["base", "(new - 0.55) / 0"]},
+    "infinite": {"score": ["base", "(new - 0.55) * 1e308 * 1e308"]},
     "equal": {"score": ["0 * base", "0 * new"]},
     "unranked": {"score": ["base", "NULLIF(base, 0.5)"], "missing": "unranked"},
     "decayed": {"time": "1700000000 + row * 86400", "half_life": "1h"},

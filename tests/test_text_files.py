@@ -207,6 +207,20 @@ def test_scores_that_are_whole_numbers_for_long(suffix, tmp_path, monkeypatch):
     assert gauc(tmp_path) == gauc(tmp_path, score="base * 2") == 1
 
 
+@pytest.mark.parametrize("early", ['"base": null', '"other": 1', '"base": 0'])
+@pytest.mark.parametrize("limit", [None, "1GB", 1])
+def test_json_whose_first_lines_tell_little(early, limit, tmp_path):
+    lines = ['{"user": 1, "click": 0, ' + early + "}\n"] * 3_000
+    (tmp_path / "log").write_text("".join(lines) + JSON)
+    assert gauc(tmp_path, missing="drop", memory_limit=limit) == pytest.approx(CSV_GAUC)
+
+
+@pytest.mark.parametrize("other", ["07", "+7", "7.0", "-7", "0" * 30 + "7", "18446744073709551615"])
+def test_many_ids_that_are_numbers_and_one_that_is_nearly(other):
+    ids = pl.Series(["7"] * 300_000 + [other] * 2)
+    assert rg.gauc([0, 1] * 150_001, [1, 2] * 150_000 + [3, 4], ids) == 1
+
+
 def test_each_joined_table_has_its_own_description(tmp_path):
     (tmp_path / "log.csv").write_text(CSV)
     (tmp_path / "users").write_bytes("007\x01北京\n7\x01上海\n".encode("gbk"))

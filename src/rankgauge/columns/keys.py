@@ -11,7 +11,7 @@ import numpy as np
 from rankgauge._types import Array
 from rankgauge.columns.convert import LARGEST_EXACT_FLOAT, Column, fits_numpy, is_instance
 from rankgauge.columns.numbers import bad_values, either, find_nans, is_null
-from rankgauge.columns.text_ids import refuse_rounded
+from rankgauge.columns.text_ids import plain_integers, refuse_rounded
 from rankgauge.errors import InputError
 from rankgauge.kernels.distinct import factorize, hash_rows
 from rankgauge.kernels.jit import as_words, read_only
@@ -89,6 +89,8 @@ def _from_polars(name: str, series: pl.Series) -> Array:
         return physical.fill_null(0).to_numpy()
     is_text = str(physical.dtype) == "String"
     if is_text and len(physical) >= MANY_OBJECTS:
+        if (integers := plain_integers(name, physical)) is not None:
+            return integers
         found = _from_many_strings(physical.fill_null("") if physical.has_nulls() else physical)
     else:
         found = _by_checked_hash(

@@ -1,14 +1,15 @@
-"""Text that only looks like ids."""
+"""Ids in text: those that are numbers, and those that are spoilt."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from rankgauge._types import Array
-from rankgauge.columns.convert import Column
+from rankgauge.columns.convert import Column, to_column
 from rankgauge.errors import InputError
+from rankgauge.threads import BLOCK_ROWS, over_blocks
 
 if TYPE_CHECKING:
     import polars as pl
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 _AS_FLOAT = r"^-?(\d\.\d+[eE]\+?|\d(,\d+)?[eE]\+)0?(1[1-9]|[2-9]\d)$|^-?(9|\d\d+)\d{15}\.0+$"
 _SHOWN_WITH_EXPONENT = 1e11
 _LONG_NUMBER, _DIGITS_IN_A_SPREADSHEET = r"^[1-9]\d{15,}$", 15
+_LEAST = np.array([0, 0, *(10**n for n in range(1, 20))], np.uint64)  # by number of digits
 _FEWEST_ZEROS, _PROBED_IDS = 15, 10_000  # so many zeros are no chance
 
 
@@ -39,6 +41,34 @@ def refuse_rounded(name: str, distinct: pl.Series) -> None:
             "rounded, so that different ones may have merged. Export them again, as text or "
             "integers. If they are whole, put a letter before them, as in CONCAT('u', user_id)."
         )
+
+
+def cast_on_all_cores(text: pl.Series, kind: Any) -> pl.Series:
+    """Null where a value is not of the kind."""
+    if len(text) < BLOCK_ROWS:
+        return text.cast(kind, strict=False)
+    query = text.alias("").to_frame().lazy().cast(kind, strict=False)
+    return query.collect(engine="streaming").to_series()
+
+
+def plain_integers(name: str, text: pl.Series) -> Array | None:
+    """The numbers, if each id is one's only spelling, as "7" is and "007" is not."""
+    import polars as pl
+
+    first = text.head(_PROBED_IDS)
+    if first.cast(pl.UInt64, strict=False).has_nulls():
+        return None
+    if (numbers := cast_on_all_cores(text, pl.UInt64)).has_nulls():
+        return None
+    values, digits = (np.asarray(to_column("", c).values) for c in (numbers, text.str.len_bytes()))
+
+    def are_plain(rows: slice) -> Any:
+        return digits[rows].max() <= 20 and (values[rows] >= _LEAST.take(digits[rows])).all()
+
+    if not all(over_blocks(are_plain, len(values))):
+        return None
+    refuse_rounded(name, first.unique())
+    return values
 
 
 def empty_ids(column: Column) -> Array | None:

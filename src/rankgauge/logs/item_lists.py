@@ -93,6 +93,7 @@ def by_item(requests: Source, labels: Sequence[str]) -> Source:
         requests.files,
         read_batches,
         rows_are_exact=False,
+        look_further=requests.look_further,
     )
 
 

@@ -15,7 +15,8 @@ from rankgauge.errors import InputError, counted
 from rankgauge.logs import joins
 from rankgauge.logs.derived import sources_of
 from rankgauge.logs.expressions import columns_in
-from rankgauge.logs.opening import also_spelt, open_log, open_source
+from rankgauge.logs.item_lists import by_item
+from rankgauge.logs.opening import also_spelt, lists_of_labels, open_source
 from rankgauge.logs.plan import Stage, choosing_rows, named_in, words_in
 from rankgauge.logs.source import Source
 from rankgauge.logs.table import Recipe, Table
@@ -99,9 +100,21 @@ class Reading:
 
     def __init__(self, source: Any, settings: Settings, stages: list[Stage]) -> None:
         self.settings, self.stages = settings, stages
-        opened = [open_log(source, settings)]
+        opened = [open_source(source, settings, settings.temp_dir)]
         opened += [open_source(join.source, join, settings.temp_dir) for join in settings.join]
-        log, *others = _as_spelt(opened, settings, stages)
+        try:
+            self._find_columns(*opened)
+        except InputError:  # such as a key that only later lines of JSON have
+            if not sum(own.look_further() for own in opened):
+                raise
+            self._find_columns(*opened)
+        self.files = [Path(file.location) for own in opened for file in own.files]
+
+    def _find_columns(self, log: Source, *tables: Source) -> None:
+        settings, stages = self.settings, self.stages
+        if labels := lists_of_labels(log, settings):
+            log = by_item(log, labels)
+        log, *others = _as_spelt([log, *tables], settings, stages)
         self.log = log
         offered = [_offered(join, other) for join, other in zip(settings.join, others, strict=True)]
         self._names = names = _Names([log.names, *offered], settings)
@@ -125,7 +138,6 @@ class Reading:
         ]
         conditions = listed(settings.where)
         self.early = [text for text in conditions if set(names.stored_in([text])) <= set(log.names)]
-        self.files = [Path(file.location) for own in opened for file in own.files]
 
     def size(self) -> tuple[int, int]:
         """The rows, perhaps roughly, and the bytes of one after the joins."""

@@ -6,7 +6,6 @@ from typing import Any
 
 from rankgauge.logs.files.paths import as_paths, find_files
 from rankgauge.logs.files.together import open_files
-from rankgauge.logs.item_lists import by_item
 from rankgauge.logs.names import spelling_in
 from rankgauge.logs.plan import words_of_labels
 from rankgauge.logs.source import Source, open_frame
@@ -25,11 +24,6 @@ def lists_of_labels(log: Source, settings: Settings) -> list[str]:
     """The columns of lists that labels are made of."""
     found = (spelling_in(word, log.names) for word in words_of_labels(settings))
     return [name for name in dict.fromkeys(found) if name is not None and log.holds_lists(name)]
-
-
-def open_log(source: Any, settings: Settings) -> Source:
-    log = open_source(source, settings, settings.temp_dir)
-    return by_item(log, labels) if (labels := lists_of_labels(log, settings)) else log
 
 
 def also_spelt(source: Source, words: Sequence[str]) -> Source:

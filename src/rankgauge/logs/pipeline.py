@@ -86,6 +86,11 @@ def _too_early(column: str, _: Table) -> Array:
     )
 
 
+def _ids_of(stage: Stage, table: Table, name: str) -> Column:
+    """A later part of a group's key may be empty, as a query may."""
+    return table.ids(name) if name in stage.group[1:] else table.keys(name)
+
+
 class Pipeline:
     def __init__(
         self,
@@ -134,8 +139,8 @@ class Pipeline:
     def inputs(self, stage: Stage, selection: Selection, with_groups: bool) -> Inputs:
         settings, table = self.settings, selection.table
         inputs = Inputs(selection.label, [table.scores(score) for score in stage.scores])
-        inputs.ids = [table.keys(name) for name in stage.group]
-        inputs.cluster = [table.keys(name) for name in stage.cluster]
+        inputs.ids = [_ids_of(stage, table, name) for name in stage.group]
+        inputs.cluster = [_ids_of(stage, table, name) for name in stage.cluster]
         if with_groups and settings.session_gap is not None:
             sessions = self.sessions_of(stage.group[0])
             chosen = sessions if selection.rows is None else sessions.gather(selection.rows)
@@ -214,5 +219,5 @@ class Pipeline:
                 elif text in times:
                     masks.append(times_of(table, settings).ticks.is_null().to_numpy())
                 else:
-                    masks += [mask for _, mask in group_keys([table.keys(text)])[1]]
+                    masks += [mask for _, mask in group_keys([_ids_of(stage, table, text)])[1]]
         return reduce(np.logical_or, [mask for mask in masks if mask is not None], unusable)

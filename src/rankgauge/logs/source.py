@@ -35,6 +35,8 @@ class Source:
     """Without it, the source is in memory."""
     rows_are_exact: bool = True
     holds_lists: Callable[[str], bool] = lambda _: False
+    look_further: Callable[[], bool] = lambda: False
+    """Updates the names, if only a file's first lines have given them. Says whether it did."""
 
     @cached_property
     def rows(self) -> int:

@@ -34,6 +34,8 @@ def open_spilled(reading: Reading, backend: Local, with_rows: bool) -> tuple[Lar
 
         return Dataset(backend, (Stream(loaders, source.rows if source.rows_are_exact else None),))
 
+    for source in (reading.log, *(table.source for table in reading.tables)):
+        source.look_further()  # which may find more text
     log, stored = reading.log, list(reading.own_columns)
     batches, rows = dataset(log, stored, 0), log.rows
     reader = Reader(reading.settings, reading.stages, frozenset(log.as_text), early=reading.early)

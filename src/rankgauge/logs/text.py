@@ -8,6 +8,7 @@ import polars as pl
 from rankgauge.columns.convert import LARGEST_EXACT_FLOAT, Column
 from rankgauge.columns.numbers import located
 from rankgauge.columns.series import column_to_series
+from rankgauge.columns.text_ids import cast_on_all_cores
 from rankgauge.errors import InputError
 
 _LEADING_ZERO = r"^[+-]?0\d"  # such as in "007", which is an id and not the number 7
@@ -79,13 +80,14 @@ def infer_type(column: Column, known: Any = None) -> pl.Series:
 
 def _to_numbers(text: pl.Series) -> tuple[pl.Series, pl.Series]:
     """The numbers, and which values are none."""
-    numbers = text.cast(pl.Float64, strict=False)
+    numbers = cast_on_all_cores(text, pl.Float64)
     if numbers.null_count() > text.null_count():
         text = text.str.strip_chars().str.to_lowercase().replace(_NULL_NUMBERS, None)
         numbers = text.cast(pl.Float64, strict=False)
         numbers = numbers.fill_null(text.replace_strict(_BOOLEANS, default=None))
     unread = numbers.is_null() & text.is_not_null()
-    if (numbers.abs() >= LARGEST_EXACT_FLOAT).any():
+    ends: list[Any] = [numbers.min(), numbers.max()]
+    if any(abs(end or 0) >= LARGEST_EXACT_FLOAT for end in ends):
         integers = text.str.replace(r"\.0+$", "").cast(pl.Int128, strict=False)
         if integers.null_count() == numbers.fill_nan(None).null_count():
             return integers, unread

@@ -3,7 +3,6 @@
 import csv
 import io
 from collections.abc import Iterator
-from contextlib import closing
 from itertools import islice
 
 import polars as pl
@@ -14,6 +13,7 @@ from rankgauge.logs.files import streams
 from rankgauge.logs.files.dialect import DECIMAL_COMMA, dialect_of
 from rankgauge.logs.files.paths import File
 from rankgauge.settings import TextOptions, listed
+from rankgauge.threads import streamed
 
 _END = b"\x03"
 
@@ -23,14 +23,13 @@ class Delimited:
 
     def __init__(self, file: File, options: TextOptions) -> None:
         self.file, self._encoding = file, options.encoding
-        with closing(streams.blocks_of(file, options.encoding, streams.SAMPLE_BYTES)) as blocks:
-            sample = next(blocks, b"")
+        sample = streams.sample_of(file, options.encoding)
         self.dialect = dialect_of(
             streams.decoded(sample), options.separator, listed(options.header)
         )
         self.names = self.dialect.names
         self.types = dict.fromkeys(self.names, pl.String())
-        self.rows = streams.rough_bytes(file) * (sample.count(b"\n") + 1) // len(sample)
+        self.rows = streams.rough_rows(file, sample)
         self._separator = self.dialect.separator.encode()
 
     def _has_quotes(self, block: bytes) -> bool:
@@ -50,12 +49,19 @@ class Delimited:
                 yield block
 
     def frames(self, names: list[str]) -> Iterator[pl.DataFrame]:
-        for at, block in enumerate(self._blocks()):
+        def frame(numbered: tuple[int, bytes]) -> pl.DataFrame:
+            at, block = numbered
+            # Most blocks hold none of these, and need no tidying.
+            marks = {mark for mark in (b" ", b"\t", b'"', b"\\") if mark in block} - {
+                self._separator
+            }
             try:
-                table = self._rows_of(block)
+                table = self._rows_of(block, marks)
             except pl.exceptions.PolarsError as error:
                 raise self._fault(at, block, first_line(error)) from None
-            yield pl.DataFrame({name: self._values(table, name, block) for name in names})
+            return pl.DataFrame({name: self._values(table, name, marks) for name in names})
+
+        return streamed(frame, enumerate(self._blocks()), streams.PARSED_AT_ONCE)
 
     def _parse(self, block: bytes, width: int) -> pl.DataFrame:
         """All columns: if only some are parsed, Polars accepts lines with too many fields."""
@@ -67,11 +73,11 @@ class Delimited:
             infer_schema=False,
         )
 
-    def _rows_of(self, block: bytes) -> pl.DataFrame:
+    def _rows_of(self, block: bytes, marks: set[bytes]) -> pl.DataFrame:
         width = len(self.names)
         table = self._parse(block, width)
         last = table.to_series(width - 1)
-        if not last.null_count() and last.str.strip_chars().ne("").all():
+        if not last.null_count() and not (marks and last.str.strip_chars().eq("").any()):
             return table
         # Polars fills up short lines in silence. A mark at each end shows which those are.
         marked = block.replace(b"\r\n", b"\n").removesuffix(b"\n") + b"\n"
@@ -81,17 +87,15 @@ class Delimited:
             raise pl.exceptions.ComputeError("a line has too few fields")
         return table.filter(filled)
 
-    def _values(self, table: pl.DataFrame, name: str, block: bytes) -> pl.Series:
+    def _values(self, table: pl.DataFrame, name: str, marks: set[bytes]) -> pl.Series:
         values = table.to_series(self.names.index(name))
-        if b" " in block or (b"\t" in block and self._separator != b"\t"):
+        if marks & {b" ", b"\t"}:
             values = values.str.strip_chars(" \t")
-        if self.dialect.quotes and self._separator + b' "' in block:
+        if self.dialect.has_spaces_before_quotes:
             values = values.str.replace(r'^"(.*)"$', "$1")
         if self.dialect.has_decimal_commas(name):
             values = values.str.replace(DECIMAL_COMMA, "$1.$2")
-        if b"\\" in block or b" " in block or b'"' in block or b"\t" in block:
-            values = values.replace(["", "\\N"], None)
-        return values
+        return values.replace(["", "\\N"], None) if marks else values
 
     def _fault(self, at: int, block: bytes, cause: str) -> InputError:
         """Polars does not say on which line it is."""

@@ -27,6 +27,7 @@ class Dialect:
     lines_before_rows: int
     sample: list[list[str]]
     """Some rows."""
+    has_spaces_before_quotes: bool
 
     def _values(self, name: str) -> list[str]:
         at = self.names.index(name)
@@ -43,7 +44,8 @@ class Dialect:
 
 def dialect_of(text: str, separator: str | None, names: Sequence[str]) -> Dialect:
     """`names` stand in for a header."""
-    tried = [_with_separator(text, s, names) for s in ([separator] if separator else _SEPARATORS)]
+    candidates = [separator] if separator else [s for s in _SEPARATORS if s in text]
+    tried = [_with_separator(text, candidate, names) for candidate in candidates]
     if not (found := [pair for pair in tried if pair]):
         first = text.strip().partition("\n")[0].strip()[:60]
         if names:
@@ -107,7 +109,8 @@ def _with_separator(
         line, header = _header(wide, width)
     sample = [row for at, row in rows if at > line]
     fits = len(header) == width and 2 * count > len(sample)
-    return (fits, -line, width), Dialect(separator, quotes, header, line, sample)
+    is_spaced = quotes and f'{separator} "' in text
+    return (fits, -line, width), Dialect(separator, quotes, header, line, sample, is_spaced)
 
 
 def _header(rows: list[tuple[int, list[str]]], width: int) -> tuple[int, list[str]]:

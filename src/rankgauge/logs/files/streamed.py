@@ -13,16 +13,23 @@ from rankgauge.logs.failures import first_line
 from rankgauge.logs.files import streams
 from rankgauge.logs.files.paths import File
 from rankgauge.logs.names import spelling_in
+from rankgauge.threads import streamed
 
 
 class JsonLines:
-    rows_are_exact = True
+    """Its keys and types are those of its first lines, until `look_further` has read it all."""
+
+    rows_are_exact = False
 
     def __init__(self, file: File, encoding: str | None) -> None:
-        """It reads the whole file, since the last line may be the first with a fraction."""
-        self.file, self._encoding, self.rows, empty = file, encoding, 0, [pl.DataFrame()]
-        for frame in self._parsed(None):
-            self.rows, empty = self.rows + len(frame), [*empty, frame.clear()]
+        self.file, self._encoding = file, encoding
+        sample = streams.sample_of(file, encoding)
+        self.rows = streams.rough_rows(file, sample)
+        self.types = dict(self._parse(None, 0, sample).schema)
+        self.names = list(self.types)
+
+    def look_further(self) -> None:
+        empty = [frame.clear() for frame in self._parsed(None)]
         self.types = dict(pl.concat(empty, how="diagonal_relaxed").schema)
         self.names = list(self.types)
 
@@ -31,12 +38,15 @@ class JsonLines:
         return (frame.with_columns(pl.col(pl.String).str.strip_chars(" \t")) for frame in frames)
 
     def _parsed(self, types: dict[str, Any] | None) -> Iterator[pl.DataFrame]:
-        for at, block in enumerate(streams.blocks_of(self.file, self._encoding)):
-            try:
-                if not block.isspace():
-                    yield pl.read_ndjson(block, schema=types, infer_schema_length=None)
-            except pl.exceptions.PolarsError as error:
-                raise self._fault(at, block, first_line(error)) from None
+        numbered = enumerate(streams.blocks_of(self.file, self._encoding))
+        blocks = ((at, block) for at, block in numbered if not block.isspace())
+        return streamed(lambda pair: self._parse(types, *pair), blocks, streams.PARSED_AT_ONCE)
+
+    def _parse(self, types: dict[str, Any] | None, at: int, block: bytes) -> pl.DataFrame:
+        try:
+            return pl.read_ndjson(block, schema=types, infer_schema_length=None)
+        except pl.exceptions.PolarsError as error:
+            raise self._fault(at, block, first_line(error)) from None
 
     def _fault(self, at: int, block: bytes, cause: str) -> InputError:
         earlier = islice(streams.blocks_of(self.file, self._encoding), at)

@@ -4,7 +4,7 @@ import codecs
 import io
 import re
 from collections.abc import Callable, Generator, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import IO, Any, Literal, TypeAlias
 
@@ -15,6 +15,7 @@ Format: TypeAlias = Literal["Parquet", "Arrow", "an Arrow stream", "ORC", "JSON 
 
 BLOCK_BYTES = 1 << 23
 SAMPLE_BYTES = 1 << 16
+PARSED_AT_ONCE = 2  # so that Polars has work while the next block is read
 _COMPRESSION = 4  # of a typical log
 _CODECS = {
     b"\x1f\x8b": "gzip",
@@ -70,8 +71,14 @@ def _opened(file: File) -> Iterator[IO[Any]]:
             yield unpacked
 
 
-def rough_bytes(file: File) -> int:
-    return Path(file.location).stat().st_size * (_COMPRESSION if _codec_of(file) else 1)
+def sample_of(file: File, encoding: str | None) -> bytes:
+    with closing(blocks_of(file, encoding, SAMPLE_BYTES)) as blocks:
+        return next(blocks, b"")
+
+
+def rough_rows(file: File, sample: bytes) -> int:
+    size = Path(file.location).stat().st_size * (_COMPRESSION if _codec_of(file) else 1)
+    return size * (sample.count(b"\n") + 1) // (len(sample) + 1) + 1
 
 
 def not_decodable(encoding: str | None) -> InputError:

@@ -80,7 +80,6 @@ def open_files(files: Sequence[File], options: TextOptions, temp_dir: str | None
         )
     at_once = _FETCHED_AT_ONCE if others and isinstance(first.location, str) else 1
     opened = list(streamed(lambda file: _open(file, formats[file], options), formats, at_once))
-    share_keys([own for own in opened if isinstance(own, JsonLines)])
     return _Together([own for own in opened if own.rows] or opened).source()
 
 
@@ -106,34 +105,47 @@ class _Together:
     def __init__(self, files: Sequence[Opened]) -> None:
         self._files, self._first = files, files[0]
         self._in_paths = [n for n in self._first.file.folders() if n not in self._first.types]
-        self._types: dict[str, Any] = {}
+        self._unread = [own for own in files if isinstance(own, JsonLines)]
+        self._names, self._as_text, self._types = list[str](), list[str](), dict[str, Any]()
+        self._describe()
+
+    def _describe(self) -> None:
+        """In place, since the source has these lists."""
+        share_keys([own for own in self._files if isinstance(own, JsonLines)])
+        self._names[:], self._types = [*self._first.names, *self._in_paths], {}
+        texts = (own for own in self._files if isinstance(own, Delimited | JsonLines))
+        strings = {name for own in texts for name, kind in own.types.items() if kind == pl.String}
+        self._as_text[:] = [*self._in_paths, *strings]
+
+    def _look_further(self) -> bool:
+        unread, self._unread = self._unread, []
+        for own in unread:
+            with _blaming(own.file):
+                own.look_further()
+        if unread:
+            self._describe()
+        return bool(unread)
 
     def source(self) -> Source:
-        first, is_scanned = self._first, isinstance(self._first, Scanned)
-        as_text = list(self._in_paths)
-        if isinstance(first, Delimited | JsonLines):
-            as_text += [
-                name
-                for name in first.names
-                if any(own.types.get(name) == pl.String for own in self._files)
-            ]
+        is_scanned = isinstance(self._first, Scanned)
         return Source(
-            [*first.names, *self._in_paths],
-            as_text,
+            self._names,
+            self._as_text,
             self._collect if is_scanned else self._take,
             lambda: sum(own.rows for own in self._files),
             self.type_of,
             [own.file for own in self._files],
             self._slices if is_scanned else self._batches,
-            first.rows_are_exact,
+            self._first.rows_are_exact,
             self._holds_lists,
+            self._look_further,
         )
 
     def _holds_lists(self, name: str) -> bool:
         first = self._first
         if isinstance(first, Delimited):
             return name in first.types and first.dialect.holds_lists(name)
-        return isinstance(first.types.get(name), pl.List | pl.Array)
+        return name in first.types and isinstance(self.type_of(name), pl.List | pl.Array)
 
     def _stored(self, own: Opened, name: str) -> str | None:
         """The file's spelling; None for a column of its folders."""
@@ -145,6 +157,8 @@ class _Together:
 
     def type_of(self, name: str) -> Any:
         if name not in self._types:
+            if any("Null" in str(own.types.get(name)) for own in self._unread):
+                self._look_further()
             self._types[name] = self._common_type(name)
         return self._types[name]
 
@@ -190,10 +204,18 @@ class _Together:
                     yield frame.select(columns)
 
     def _take(self, names: list[str]) -> dict[str, Any]:
+        for name in names:  # one may widen the type of another
+            self.type_of(name)
         empty = pl.DataFrame(schema={name: self.type_of(name) for name in names})
-        return pl.concat([empty, *self._frames(names)]).to_dict()
+        try:
+            return pl.concat([empty, *self._frames(names)]).to_dict()
+        except InputError:  # such as a fraction after many whole numbers
+            if not self._look_further():
+                raise
+        return self._take(names)
 
     def _batches(self, names: list[str], most: int) -> batches.Loaders:
+        self._look_further()  # all batches must have the same types
         frames = (piece for frame in self._frames(names) for piece in frame.iter_slices(most))
         return batches.of_frames(frames, most)
 

@@ -11,7 +11,7 @@ from typing import Any, Protocol, TypeAlias
 
 import polars as pl
 
-from rankgauge.engines.parted.chunks import MOST_CODES, Chunk, by_hash, length, merged
+from rankgauge.engines.parted.chunks import MOST_CODES, Chunk, Sample, by_hash, length, merged
 from rankgauge.errors import FailedPassError
 
 Work: TypeAlias = Callable[[Chunk], tuple[dict[int, Chunk], Any]]
@@ -113,6 +113,9 @@ class Dataset:
 
     def fold(self, summarise: Callable[[Chunk], Any]) -> Any:
         return self.deal(lambda chunk: ({}, summarise(chunk)), keeps=False)[1]
+
+    def sample(self, size: int) -> Chunk:
+        return dict(self.fold(lambda chunk: Sample.of(chunk, size)).rows)
 
     def by_key(self, names: Sequence[str], rows: int) -> "Dealt":
         """About `rows` rows, dealt so that those which are equal in these columns meet."""

@@ -12,7 +12,7 @@ import numpy as np
 from rankgauge._types import Array
 from rankgauge.columns.roles import widened
 from rankgauge.engines.all_pairs import exact_pairs
-from rankgauge.engines.parted.chunks import Chunk, Sample, cut, length, merged, take
+from rankgauge.engines.parted.chunks import Chunk, cut, length, merged, only, take
 from rankgauge.engines.parted.datasets import Dataset, sample_size
 from rankgauge.engines.parted.layout import LABEL, WEIGHT
 from rankgauge.engines.parted.ranges import LIST, SCORE, Edges, Ranges, is_tie
@@ -34,8 +34,7 @@ def weigh_pairs(rows: Dataset, count: int, sample: Chunk, by_score: Ranges) -> d
     weights = merged(weights, _by_list(found))
     cells, left = dealt.pieces(), dealt.rows
     if rows.backend.part_rows < left < count // 2:
-        size = sample_size(rows.backend, left)
-        sample = cells.fold(lambda chunk: Sample.of(chunk, size)).rows
+        sample = cells.sample(sample_size(rows.backend, left))
         rest = weigh_pairs(cells, left, sample, Ranges(cells, left, SCORE, sample[SCORE]))
     else:
         rest = cells.by_key([LIST], left).parts().fold(_of_each_list)
@@ -65,8 +64,8 @@ def _of_each_list(chunk: Chunk) -> dict[int, Array]:
 
 def _with_places(edges: Edges, chunk: Chunk) -> Chunk:
     places = edges.places(chunk[SCORE])
-    kept = {name: chunk[name] for name in (LIST, LABEL, WEIGHT) if name in chunk}
-    return kept | {SCORE: places, _TRULY_TIED: (places % 2 == 1) & chunk.get(_TRULY_TIED, True)}
+    kept = only(chunk, (LIST, LABEL, WEIGHT))
+    return kept | {SCORE: places, _TRULY_TIED: is_tie(places) & chunk.get(_TRULY_TIED, True)}
 
 
 def _across_scores(list_: int, place: int, chunk: Chunk) -> tuple[Chunk, Any]:

@@ -8,7 +8,6 @@ import numpy as np
 
 from rankgauge.engines.parted.chunks import (
     Chunk,
-    Sample,
     by_hash,
     concatenate,
     length,
@@ -39,7 +38,7 @@ def set_giants_apart(
 def _giants_in(large: Dealt, keys: Sequence[str]) -> Chunk:
     """Judged by a sample. Any choice of keys gives the same values."""
     size = _GIANTS_PER_PART * sample_size(large.backend, large.rows)
-    sample: Chunk = large.pieces().fold(lambda chunk: Sample.of(only(chunk, keys), size)).rows
+    sample = large.pieces().map(partial(only, names=keys)).sample(size)
     codes, firsts = numbered(sample, keys)
     rows = np.bincount(codes) * (large.rows / len(codes))
     return take(sample, firsts[_GIANTS_PER_PART * rows > large.backend.part_rows])

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from rankgauge._types import Array
-from rankgauge.engines.parted.chunks import Chunk, Sample, length
+from rankgauge.engines.parted.chunks import Chunk, length
 from rankgauge.engines.parted.datasets import Dealt, sample_size
 from rankgauge.engines.parted.ranges import LIST, SCORE, Ranges, is_tie
 
@@ -15,7 +15,7 @@ def quantiles_of(values: Dealt, shares: Array) -> Array:
     if not (count := values.rows):
         return np.empty(0)
     rows, size = values.pieces().map(_as_one_list), sample_size(values.backend, count)
-    ranges = Ranges(rows, count, SCORE, rows.fold(lambda c: Sample.of(c, size)).rows[SCORE])
+    ranges = Ranges(rows, count, SCORE, rows.sample(size)[SCORE])
     sizes = ranges.fold(lambda _, __, chunk: length(chunk))[0]
     starts = dict(zip(sizes, np.cumsum([0, *sizes.values()]).tolist(), strict=False))
     positions = (count - 1) * shares

@@ -21,7 +21,8 @@ RangeWork: TypeAlias = Callable[[int, int, Chunk], tuple[Chunk | None, Any]]
 """From a list, a place and rows of both: rows to keep, and a summary."""
 
 
-def is_tie(place: int) -> bool:
+def is_tie(place: Any) -> Any:
+    """Of one place, or of an array of them."""
     return place % 2 == 1
 
 

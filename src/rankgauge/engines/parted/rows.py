@@ -11,7 +11,6 @@ from rankgauge.engines import custom_weights
 from rankgauge.engines.arranged import Arranged, arrange
 from rankgauge.engines.parted.chunks import (
     Chunk,
-    Sample,
     concatenate,
     length,
     merged,
@@ -89,7 +88,7 @@ class PartedRows:
         assert self.examples is not None
         count = self.fragments.rows
         size = sample_size(self.pieces.backend, count * (1 + len(self.layout.views)))
-        sample = self.giant_rows.fold(lambda chunk: Sample.of(chunk, size)).rows
+        sample = self.giant_rows.sample(size)
         listing = Listing(self.layout, length(self.examples))
         return Lists(self.giant_rows, count, sample, listing, ["propensities"])
 

@@ -54,6 +54,7 @@ def _log(rows):
             columns = {"y": (luck < 0.3 * score).astype(np.int8), "s": score, "base": score * noise}
             columns["g"] = ids[random.integers(len(ids), size=_FILE_ROWS)]
             pl.DataFrame(columns).write_parquet(Path(folder, f"{at:03}.parquet"))
+        os.sync()  # or the first run would share the machine with the writing
         yield folder
 
 
@@ -74,37 +75,37 @@ def _process(*arguments):
     return "\n".join(lines), time.perf_counter() - start, 1024 * int(peak)
 
 
-def _ours(folder, rows, *flags):
-    columns = ["--label=y", "--score=s", "--group=g", "-m", "gauc", "--format=json"]
-    out, taken, peak = _process(
-        "-m", "rankgauge", "eval", folder, *columns, f"--memory-limit={_LIMIT}", *flags
-    )
-    _print(f"{rows // M:,}M rows, {' '.join(flags) or 'default report'}", rows, taken, peak)
-    return json.loads(out)["results"][0]["value"], taken
+def _ours(folder, rows, runs, *flags):
+    command = ["-m", "rankgauge", "eval", folder, "--label=y", "--score=s", "--group=g", *flags]
+    command += ["-m", "gauc", "--format=json", f"--memory-limit={_LIMIT}"]
+    out = _timed(f"{rows // M:,}M rows, {' '.join(flags) or 'default report'}", rows, runs, command)
+    return json.loads(out)["results"][0]["value"]
 
 
-def _print(case, rows, taken, peak):
-    print(
-        f"| {case} | {taken:.1f} s | {1e9 * taken / rows:.0f} ns | {peak / 1e9:.2f} GB |",
-        flush=True,
-    )
+def _timed(case, rows, runs, command):
+    """Prints the median time and the highest peak, and gives the output."""
+    outputs, times, peaks = zip(*(_process(*command) for _ in range(runs)), strict=True)
+    taken = np.median(times)
+    cells = f"{taken:.1f} s | {max(times):.1f} s | {1e9 * taken / rows:.0f} ns"
+    print(f"| {case} | {cells} | {max(peaks) / 1e9:.2f} GB |", flush=True)
+    return outputs[0]
 
 
 def run_disk():
-    print("| case | time | for each row | peak memory |\n|---|--:|--:|--:|")
+    print("| case | time | slowest | for each row | peak memory |\n|---|--:|--:|--:|--:|")
     for rows in (30 * M, 300 * M):
         with _log(rows) as folder:
-            _ours(folder, rows)
-            value, _ = _ours(folder, rows, "--no-intervals", "--no-diagnosis")
+            value = _ours(folder, rows, 3)
+            _ours(folder, rows, 3, "--no-intervals", "--no-diagnosis")
             if rows == 300 * M:
-                out, taken, peak = _process("-m", "benchmarks.scale", "duckdb", folder)
+                command = ["-m", "benchmarks.scale", "duckdb", folder]
+                out = _timed("300M rows, DuckDB window", rows, 3, command)
                 check_equal("300M rows", value, {"DuckDB": float(out)})
-                _print("300M rows, DuckDB window", rows, taken, peak)
 
 
 def run_billion():
     with _log(1000 * M) as folder:
-        _ours(folder, 1000 * M)
+        _ours(folder, 1000 * M, 1)
 
 
 def _duckdb(folder):

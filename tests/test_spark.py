@@ -10,7 +10,7 @@ import pytest
 
 import rankgauge as rg
 from rankgauge import engine_choice
-from tests.engines import USUAL, assert_equal, make_log
+from tests.engines import CASES, USUAL, assert_equal, make_log
 from tests.test_formats import WRITERS
 
 LOG = make_log().drop("classes", "others", "codes")
@@ -37,6 +37,19 @@ def test_a_task_that_fails_once_is_retried(spark, tmp_path, monkeypatch):
     found = rg.evaluate(spark.createDataFrame(LOG.to_arrow()), **options).to_dict()
     assert_equal(found, rg.evaluate(LOG, **options).to_dict())
     assert len(list(tmp_path.iterdir())) > 2
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_rows_that_come_in_another_order_in_each_job(spark):
+    """As they do after a shuffle between executors. Here each row is a unit of two objectives."""
+
+    def shuffled(batches):
+        return (batch.take(np.random.default_rng().permutation(len(batch))) for batch in batches)
+
+    log = spark.createDataFrame(LOG.to_arrow())
+    options = CASES["objectives of rows"] | {"metrics": "mse", "diagnosis": False}
+    found = rg.evaluate(log.mapInArrow(shuffled, log.schema), **options)
+    assert_equal(found.to_dict(), rg.evaluate(LOG, **options).to_dict())
 
 
 def test_the_driver_gets_only_summaries_and_nothing_stays_cached(spark, monkeypatch):

@@ -11,6 +11,7 @@ from rankgauge.columns.convert import is_instance
 from rankgauge.diagnosis import free_spill_files
 from rankgauge.errors import InputError
 from rankgauge.logs.expressions import spans_rows
+from rankgauge.logs.item_lists import LIST_ROW
 from rankgauge.logs.loading import Reading
 from rankgauge.logs.plan import named_in
 from rankgauge.request import Request
@@ -87,6 +88,11 @@ def opened(source: Any, request: Request, in_parts: bool = False) -> Iterator["R
         rows = min(_part_rows(room, request, _SPARK_ROW_BYTES), MOST_PART_ROWS)
         with closing(Spark(session_of(source), rows)) as spark:
             log, stored = open_in_spark(source, settings, stages, spark, with_rows)
+            # Spark numbers rows anew in each job, and after a shuffle in another order. Combined
+            # objectives must agree on which unit a row is, so the numbered rows are kept.
+            is_combined = sum(task.share is not None for task in request.tasks) > 1
+            if is_combined and (with_rows or LIST_ROW in stored):
+                log.batches = log.batches.deal(lambda batch: ({0: batch}, None))[0].pieces()
             log.settle(stored, sessions)
             yield log
         return

@@ -10,6 +10,7 @@ import pytest
 
 import rankgauge as rg
 from rankgauge import engine_choice
+from rankgauge.diagnosis.inspected import InParts
 from tests.engines import CASES, USUAL, assert_equal, make_log
 from tests.test_formats import WRITERS
 
@@ -72,6 +73,29 @@ def test_the_driver_gets_only_summaries_and_nothing_stays_cached(spark, monkeypa
     assert report.value("gauc") == pytest.approx(rg.gauc(ids % 2, ids % 3, ids // 2))
     assert 0 < sum(received) < 400_000
     assert spark._jsparkSession.sharedState().cacheManager().isEmpty()
+
+
+def test_nothing_is_diagnosed_until_it_is_shown(spark):
+    caches = spark._jsparkSession.sharedState().cacheManager()
+    options = QUICK | {"diagnosis": True, "score": "flat"}
+    with mock.patch.object(InParts, "look", side_effect=AssertionError):
+        earlier, last = (
+            rg.evaluate(spark.createDataFrame(LOG.to_arrow()), **options) for _ in range(2)
+        )
+    del last
+    assert caches.isEmpty()
+    assert_equal(earlier.to_dict(), rg.evaluate(LOG, **options).to_dict())
+    del earlier
+    assert caches.isEmpty()
+
+
+def test_a_report_outlives_its_session(spark):
+    options = QUICK | {"diagnosis": True}
+    reports = [rg.evaluate(spark.createDataFrame(LOG.to_arrow()), **options) for _ in range(2)]
+    with mock.patch.object(spark.sparkContext, "_jsc", None):  # as `stop` leaves it
+        for found in (report.to_dict() for report in reports):
+            assert "session has stopped" in found["diagnosis"][0]["text"]
+            assert_equal(found["results"], rg.evaluate(LOG, **options).to_dict()["results"])
 
 
 @pytest.mark.parametrize("kind", ["parquet", "csv", "table"])

@@ -247,18 +247,42 @@ def test_a_full_disk(tmp_path, monkeypatch):
 @on_linux
 def test_one_report_at_most_keeps_spill_files_until_its_diagnosis_is_shown(tmp_path):
     spill = partial(rg.evaluate, LOG, **USUAL, memory_limit=1, temp_dir=tmp_path)
-    with mock.patch.object(InParts, "look", autospec=True, side_effect=InParts.look) as look:
+    with mock.patch.object(InParts, "look", side_effect=AssertionError):
         first = spill()
         held = len(spill_files(tmp_path))
-        assert (look.call_count, held > 0) == (0, True)
         second = spill()
-        assert look.call_count == 1
-        look.reset_mock()  # it keeps its arguments
-        assert len(spill_files(tmp_path)) == held
+        second.per_group()
+        second = spill()
+        assert len(spill_files(tmp_path)) == held > 0
     assert everything_in(first) == everything_in(second)
     assert not spill_files(tmp_path)
     spill()
     assert not spill_files(tmp_path)
+
+
+@pytest.mark.parametrize("case", ["defaults", "objectives", "no groups"])
+def test_an_earlier_report_reads_its_log_again_when_it_is_shown(case):
+    earlier, _ = (rg.evaluate(LOG, **CASES[case], memory_limit=1) for _ in range(2))
+    assert_equal(everything_in(earlier), everything_in(rg.evaluate(LOG, **CASES[case])))
+
+
+@pytest.mark.parametrize("change", [None, pl.col("new") / 2, pl.col("new").reverse()])
+def test_a_report_whose_log_has_changed_keeps_its_values(change, tmp_path):
+    source = saved("one Parquet file", tmp_path)
+    spill = partial(rg.evaluate, source, **USUAL, memory_limit=1)
+    unseen, printed = spill(), spill()
+    expected = printed.to_dict()
+    spill()
+    source.unlink() if change is None else LOG.with_columns(change).write_parquet(source)
+    for report in (unseen, pickle.loads(pickle.dumps(unseen))):
+        found = report.to_dict()
+        assert found["results"] == expected["results"]
+        (finding,) = found["diagnosis"]
+        assert ("log.parquet" if change is None else "has changed") in finding["text"]
+    printed.to_html(tmp_path / "page.html")
+    assert "The charts could not be computed" in (tmp_path / "page.html").read_text()
+    LOG.write_parquet(source)
+    assert_equal(unseen.to_dict(), expected)
 
 
 def test_the_command_diagnoses_in_the_pass_of_the_metrics(tmp_path, command):

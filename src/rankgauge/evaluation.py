@@ -12,14 +12,14 @@ import msgspec
 
 from rankgauge._types import Missing, Slice
 from rankgauge.diagnosis import Diagnosis, When
-from rankgauge.engine_choice import has_lists_on_spark, is_for_spark, opened
+from rankgauge.engine_choice import is_for_spark, open_for_engine, opened
 from rankgauge.errors import warn_undefined
 from rankgauge.gates import check_gates, parse_gates
 from rankgauge.logs.breakdowns import break_down
 from rankgauge.logs.files.paths import PathLike, as_paths, find_files
 from rankgauge.logs.item_lists import LIST_ROW
 from rankgauge.logs.loading import Counts, Reading
-from rankgauge.logs.opening import lists_of_labels, open_source
+from rankgauge.logs.opening import lists_of_labels
 from rankgauge.logs.pipeline import Pipeline
 from rankgauge.logs.plan import check_plan
 from rankgauge.objectives import Evaluated, evaluate_objective, naming, suited
@@ -32,6 +32,7 @@ from rankgauge.request import COMBINED, Request, Task, check_request, reported_m
 from rankgauge.settings import Estimate, Settings, as_keywords, load_settings
 
 if TYPE_CHECKING:
+    from rankgauge.large.again import ReadAgain
     from rankgauge.logs.large import LargeLog
 
 
@@ -121,8 +122,8 @@ def evaluate(
             does not fit is spilled to the folder. By default the limit follows the free memory.
         per_group: False saves the time and memory that `Report.per_group` needs.
         diagnosis: False leaves out the diagnosis and the page's charts. They are computed when
-            they are first shown, so until then the report holds a copy of the scores, or
-            its spill files.
+            they are first shown, so until then the report holds a copy of the scores, on disk
+            if the log is large.
 
     >>> log = {"user": ["a", "a", "b", "b"], "click": [0, 1, 0, 1], "model": [1, 2, 3, 4]}
     >>> report = evaluate(log, label="click", score="model", group="user")
@@ -131,61 +132,54 @@ def evaluate(
     """
     keywords = {k: v for k, v in locals().items() if k in Settings.__struct_fields__}
     settings = load_settings(config, keywords)
-    # A report may well outlive its Spark session.
-    when: When = "now, with charts" if is_for_spark(source, settings.engine) else "when shown"
-    return report_of(source, settings, config, per_group, when if diagnosis else "never")
+    when: When = "when shown" if diagnosis else "never"
+    return report_of(prepare(source, settings), config, per_group, when)
+
+
+@dataclass(frozen=True)
+class Prepared:
+    request: Request
+    source: Any
+    """In a form that can be opened again."""
+    opened: Any
+
+
+def prepare(source: Any, settings: Settings) -> Prepared:
+    """If labels turn out to be lists, each row is a group unless another is named."""
+    by_request = msgspec.structs.replace(settings, group=settings.group or LIST_ROW)
+    request = _checked(by_request)  # before anything is read
+    if not is_for_spark(source, settings.engine) and (paths := as_paths(source)):
+        source = find_files(paths, settings.temp_dir)  # a pipe can be read only once
+    log = open_for_engine(source, settings)
+    if not (settings.group or lists_of_labels(log, settings)):
+        request = _checked(settings)
+    return Prepared(request, source, log)
 
 
 def report_of(
-    source: Any, settings: Settings, config: PathLike | None, per_group: bool, diagnosis: When
+    prepared: Prepared, config: PathLike | None, per_group: bool, diagnosis: When
 ) -> Report:
-    request = _checked(by_request(settings))  # before anything is read
-    if not (on_spark := is_for_spark(source, settings.engine)) and (paths := as_paths(source)):
-        source = find_files(paths, settings.temp_dir)  # a pipe can be read only once
-    rows = source if on_spark else open_source(source, settings, settings.temp_dir)
-    if not (
-        settings.group or (has_lists_on_spark if on_spark else lists_of_labels)(rows, settings)
-    ):
-        request = _checked(settings)
-    with opened(rows, request) as log:
-        is_small = isinstance(log, Reading)
+    request = prepared.request
+    with opened(prepared.opened, request) as log:
         run = (
             _in_memory(log, request, per_group, diagnosis != "never")
             if isinstance(log, Reading)
-            else _in_parts(log, request, diagnosis)
+            else _in_parts(log, prepared, diagnosis)
         )
-        contents = _contents(request, run)
-        evaluated = run.evaluated.items()
-        found = Diagnosis(
-            contents, {name: part.evidence for name, part in evaluated if part.evidence}
-        )
-        found.settle(diagnosis, not is_small)
+        contents, evaluated = _contents(request, run), run.evaluated.items()
+        evidence = {name: part.evidence for name, part in evaluated if part.evidence}
+        found = Diagnosis(contents, evidence, run.again and run.again.evidence)
+        found.settle(diagnosis)
     for subject, reason in undefined_values(contents.results, contents.comparisons):
         warn_undefined(subject, reason, depth=1)
-    groups: Callable[[], Any] | None = None
-    if per_group and is_small:
-        groups = partial(
-            table_of_groups,
-            {name: part.groups for name, part in evaluated if part.groups},
-            request.models,
-        )
-    elif per_group:
-        from rankgauge.large.groups import ReadAgain
-
-        used = {name: part.rows.used for name, part in evaluated}
-        groups = ReadAgain(source, replace(request, tasks=run.tasks), used)
+    kept = {name: part.groups for name, part in evaluated if part.groups}
     return Report(
         contents,
-        groups,
+        (run.again or partial(table_of_groups, kept, request.models)) if per_group else None,
         {name: part.propensities for name, part in evaluated if part.propensities},
         found,
         [*log.files, *([] if config is None else [Path(config).absolute()])],
     )
-
-
-def by_request(settings: Settings) -> Settings:
-    """If labels turn out to be lists, each row is a group unless another is named."""
-    return msgspec.structs.replace(settings, group=settings.group or LIST_ROW)
 
 
 def _checked(settings: Settings) -> Request:
@@ -205,6 +199,8 @@ class _Run:
     evaluated: dict[str | None, Evaluated]
     slices: list[Slice]
     settle: Callable[[], None] = lambda: None
+    again: "ReadAgain | None" = None
+    """For a large log."""
 
 
 def _in_memory(reading: Reading, request: Request, per_group: bool, diagnosis: bool) -> _Run:
@@ -223,9 +219,11 @@ def _in_memory(reading: Reading, request: Request, per_group: bool, diagnosis: b
     return _Run(pipeline.loaded.counts, tasks, evaluated, slices)
 
 
-def _in_parts(log: "LargeLog", request: Request, diagnosis: When) -> _Run:
+def _in_parts(log: "LargeLog", prepared: Prepared, diagnosis: When) -> _Run:
+    from rankgauge.large.again import ReadAgain
     from rankgauge.large.objectives import LargeObjectives
 
+    request = prepared.request
     objectives = LargeObjectives(log, request, diagnosis)
     tasks, evaluated = [], {}
     for task in request.tasks:
@@ -233,7 +231,8 @@ def _in_parts(log: "LargeLog", request: Request, diagnosis: When) -> _Run:
             suited_task, evaluated[task.stage.name] = objectives.evaluate(task)
         tasks.append(suited_task)
     slices = [slice_ for view in objectives.views for slice_ in view.slices.values()]
-    return _Run(log.counts, tasks, evaluated, slices, objectives.settle)
+    again = ReadAgain(prepared.source, replace(request, tasks=tasks), objectives.fingerprints)
+    return _Run(log.counts, tasks, evaluated, slices, objectives.settle, again)
 
 
 def _contents(request: Request, run: _Run) -> Contents:

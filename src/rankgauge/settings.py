@@ -190,13 +190,17 @@ def _read(path: Path, given: dict[str, Any]) -> dict[str, Any]:
     return stored
 
 
+def is_url(path: str | os.PathLike[str]) -> bool:
+    return bool(re.match(r"[a-z][a-z0-9+]+://", os.fspath(path), re.IGNORECASE))
+
+
 def _from_toml(text: str, path: Path) -> dict[str, Any]:
     stored = _with_header(parse_toml(text, str(path)))
     with prefixed(path):
         joins = _check(stored).join
     for join in joins:  # a file's paths start from its own folder
         join.source = [
-            source if "://" in source else str(path.parent / Path(source).expanduser())
+            source if is_url(source) else str(path.parent / Path(source).expanduser())
             for source in paths_of(join)
         ]
     return stored | {"join": joins}

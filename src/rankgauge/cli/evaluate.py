@@ -115,11 +115,10 @@ def evaluate_files(
 
     Wherever a COLUMN is named, a SQL expression of columns works too.
     """
-    from rankgauge.evaluation import by_request, report_of
-    from rankgauge.logs.files.paths import is_url, local_files
+    from rankgauge.evaluation import prepare, report_of
+    from rankgauge.logs.files.paths import STANDARD_INPUT, local_files
     from rankgauge.report.files import PAGE_SUFFIXES, TABLE_SUFFIXES, check_destination, write_table
-    from rankgauge.request import check_request
-    from rankgauge.settings import load_settings, paths_of
+    from rankgauge.settings import is_url, load_settings, paths_of
 
     keywords: dict[str, Any] = {
         "label": flags.label(label, positive, negative),
@@ -161,13 +160,8 @@ def evaluate_files(
     if per_group and on_spark and (per_group.suffix != ".parquet" or per_group.exists()):
         raise InputError("With Spark, --per-group names a new folder that ends in .parquet.")
     if per_group or html:
-        metrics_asked = [
-            m for task in check_request(by_request(settings)).tasks for m in task.metrics
-        ]
-        if per_group and not any(metric.definition.scope == "groups" for metric in metrics_asked):
-            raise InputError("--per-group needs a group and a metric such as gauc.")
         paths = [*sources, *(path for join in settings.join for path in paths_of(join))]
-        paths = [path for path in paths if path != "-" and not is_url(path)]
+        paths = [path for path in paths if path != STANDARD_INPUT and not is_url(path)]
         files = [f for path in paths for f in ([Path(path)] if on_spark else local_files(path))]
         for output, suffixes in [(per_group, TABLE_SUFFIXES), (html, PAGE_SUFFIXES)]:
             if output:
@@ -176,7 +170,11 @@ def evaluate_files(
     if not diagnosis or (not html and output_format is flags.ReportFormat.CSV):
         when = "never"
     with relayed():
-        report = report_of(sources, settings, config_file, bool(per_group), when)
+        prepared = prepare(sources, settings)
+        scopes = {m.definition.scope for task in prepared.request.tasks for m in task.metrics}
+        if per_group and "groups" not in scopes:
+            raise InputError("--per-group needs a group and a metric such as gauc.")
+        report = report_of(prepared, config_file, bool(per_group), when)
         if per_group and on_spark:
             from rankgauge.engines.parted.spark import explained
 

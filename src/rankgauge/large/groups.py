@@ -1,4 +1,4 @@
-"""The per-group table of a large log. It is too long to keep, so the log is read again for it."""
+"""The per-group table of a large log."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -6,21 +6,17 @@ from typing import Any
 
 import polars as pl
 
-from rankgauge.engine_choice import opened
 from rankgauge.engines.group_sums import depth_of
 from rankgauge.engines.grouped import summarise
 from rankgauge.engines.parted.chunks import Chunk, take
 from rankgauge.engines.parted.layout import Layout
 from rankgauge.engines.parted.rows import PartedRows, arranged_parts
 from rankgauge.engines.wanted import ONLY_VALUES, Wanted
-from rankgauge.errors import InputError
-from rankgauge.large.objectives import LargeObjectives
-from rankgauge.logs.large import LargeLog
 from rankgauge.logs.pipeline import SESSION
 from rankgauge.metrics.definition import Metric
 from rankgauge.metrics.means import GroupMean
-from rankgauge.report.groups import KeptGroups, no_groups_error
-from rankgauge.request import Request, Task
+from rankgauge.report.groups import KeptGroups
+from rankgauge.request import Task
 
 
 @dataclass(frozen=True)
@@ -55,41 +51,9 @@ class _Tables:
         )
 
 
-@dataclass
-class ReadAgain:
-    source: Any
-    request: Request | None
-    used: Mapping[str | None, int]
-    """The rows that each objective had in the report."""
-
-    def __call__(self) -> Any:
-        if self.request is None:
-            raise InputError("A pickled report of a large log has no groups. Evaluate it again.")
-        return _per_group_table(self.source, self.request, self.used)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return ReadAgain, (None, None, {})
-
-
-def _per_group_table(source: Any, request: Request, used: Mapping[str | None, int]) -> Any:
-    tables = []
-    with opened(source, replace(request, breakdowns=[]), in_parts=True) as log:
-        assert isinstance(log, LargeLog)
-        objectives = LargeObjectives(log, replace(request, breakdowns=[]), diagnosis="never")
-        for task in request.tasks:
-            if used[task.stage.name] and any(m.definition.scope == "groups" for m in task.metrics):
-                rows = objectives.scan(task)[1].rows
-                if rows is None or rows.count != used[task.stage.name]:
-                    raise InputError(
-                        "The log has changed since it was evaluated. Evaluate it again."
-                    )
-                tables.append(_table_of(rows, _Tables(rows.layout, task, request.models)))
-    if not tables:
-        raise no_groups_error()
-    return log.batches.backend.stacked(tables)
-
-
-def _table_of(rows: PartedRows, tables: _Tables) -> Any:
+def table_of(rows: PartedRows, task: Task, models: Sequence[str]) -> Any:
+    """As the backend's own kind of data frame."""
+    tables = _Tables(rows.layout, task, models)
     depth, backend = depth_of(tables.metrics.values()), rows.pieces.backend
     tables = replace(tables, means=rows.look(tables.means_of, depth, keeps=False, slices=False)[1])
     like = tables.of_chunk(take(rows.sample, slice(1)))

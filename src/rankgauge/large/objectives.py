@@ -17,7 +17,7 @@ from rankgauge.engines.parted.ledger import Ledger
 from rankgauge.engines.parted.rows import PartedRows
 from rankgauge.engines.wanted import Computed
 from rankgauge.errors import FailedPassError, InputError
-from rankgauge.large.rows import POSITION, Scanned, scan, selection_of, views_of
+from rankgauge.large.rows import POSITION, Fingerprint, Scanned, scan, selection_of, views_of
 from rankgauge.logs.large import LargeLog
 from rankgauge.logs.pipeline import Pipeline
 from rankgauge.logs.plan import Stage
@@ -40,6 +40,8 @@ from rankgauge.settings import Estimate
 class LargeObjectives:
     def __init__(self, log: LargeLog, request: Request, diagnosis: When) -> None:
         self._log, self._request, self._diagnosis = log, request, diagnosis
+        self.backend = log.batches.backend
+        self.fingerprints: dict[str | None, Fingerprint] = {}
         self.views = views_of(log, request.breakdowns)
         self._ledgers: dict[tuple[str, ...], Ledger] = {}
 
@@ -80,16 +82,11 @@ class LargeObjectives:
                 raise InputError(scanned.emptied) if scanned.emptied else no_rows_error()
             evaluated.results += results_of(self._request, task, None, None)
             return task, evaluated
-        ledger = None
+        self.fingerprints[stage.name], ledger = scanned.fingerprint, None
         if settings.intervals:
-            ledger = self._ledgers.setdefault(tuple(stage.cluster), Ledger(rows.pieces.backend))
+            ledger = self._ledgers.setdefault(tuple(stage.cluster), Ledger(self.backend))
         if self._diagnosis != "never" and stage.label is not None:
-            # A later one gets only the rows, and none of what the metrics spill besides.
-            is_later = self._diagnosis == "when shown"
-            inspected = InParts(replace(rows) if is_later else rows, scanned.binary, scanned.extent)
-            evaluated.evidence = Evidence(inspected, metrics, settings.intervals)
-            if not is_later and (questions := evaluated.evidence.questions):
-                inspected.ride_along(*questions)
+            evaluated.evidence = self.evidence_of(task, scanned)
         by_list = compute(rows, metrics, ledger)
         if POSITION in rows.sample:
             raw, same_position = (compute(r, [BY_PAIRS]) for r in (rows, _by_position(rows)))
@@ -102,6 +99,16 @@ class LargeObjectives:
             if list_ in by_list:
                 evaluated.results += results_of(self._request, task, by_list[list_], slice_)
         return task, evaluated
+
+    def evidence_of(self, task: Task, scanned: Scanned) -> Evidence:
+        rows, is_later = scanned.rows, self._diagnosis == "when shown"
+        assert rows is not None
+        # A later one gets only the rows, and none of what the metrics spill besides.
+        inspected = InParts(replace(rows) if is_later else rows, scanned.binary, scanned.extent)
+        evidence = Evidence(inspected, task.metrics, self._request.settings.intervals)
+        if not is_later and (questions := evidence.questions):
+            inspected.ride_along(*questions)
+        return evidence
 
     def _add_funnel(self, overall: Computed, task: Task, estimated: Propensities | None) -> None:
         log, stage = self._log, replace(task.stage, after=None)

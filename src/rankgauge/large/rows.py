@@ -23,6 +23,7 @@ from rankgauge.engines.parted.chunks import (
     Sample,
     by_hash,
     concatenate,
+    merged,
     numbered,
     portable,
     take,
@@ -38,6 +39,8 @@ from rankgauge.engines.parted.layout import (
 )
 from rankgauge.engines.parted.rows import PartedRows
 from rankgauge.errors import InputError
+from rankgauge.kernels.jit import read_only
+from rankgauge.kernels.pointwise import add_values
 from rankgauge.logs.batches import ROW
 from rankgauge.logs.breakdowns import break_down, require_few_slices
 from rankgauge.logs.large import LargeLog
@@ -152,6 +155,7 @@ class Scan:
         facts = {
             "checking": rows.dropped,
             "layout": _Same(layout),
+            "fingerprint": Fingerprint.of(chunk, layout),
             "graded": int(rows.labels is not None),
             "sample": Sample.of(chunk, self.sample_size),
             "unscored": np.array(
@@ -255,6 +259,31 @@ class _Same:
 
 
 @dataclass(frozen=True)
+class Fingerprint:
+    """A summary that tells a log from a changed one: rows, and sums of labels and scores."""
+
+    rows: int = 0
+    sums: Array = field(default_factory=lambda: np.empty(0))
+
+    @classmethod
+    def of(cls, chunk: Chunk, layout: Layout) -> "Fingerprint":
+        labels = read_only(chunk[LABEL])
+        sums = [add_values(labels, None)]
+        for scores in (read_only(chunk[score_name(model)]) for model in range(layout.models)):
+            sums.append(add_values(scores.ravel(), None))
+            sums += [add_values(scores, labels)] if scores.ndim == 1 else []
+        return cls(len(labels), np.array(sums))
+
+    def __add__(self, other: "Fingerprint") -> "Fingerprint":
+        return Fingerprint(self.rows + other.rows, merged(self.sums, other.sums))
+
+    def matches(self, other: "Fingerprint") -> bool:
+        """Other batches round the sums in another way."""
+        is_alike = (self.rows, len(self.sums)) == (other.rows, len(other.sums))
+        return is_alike and np.allclose(self.sums, other.sums, 1e-10, 1e-9, equal_nan=True)
+
+
+@dataclass(frozen=True)
 class Scanned:
     counts: RowCounts
     rows: PartedRows | None = None
@@ -263,6 +292,7 @@ class Scanned:
     """Why the checks left none."""
     binary: bool = True
     extent: Extent = field(default_factory=lambda: Extent([], None))
+    fingerprint: Fingerprint = Fingerprint()
 
 
 def scan(
@@ -310,4 +340,5 @@ def scan(
         None,
         not facts["graded"],
         extent,
+        facts["fingerprint"],
     )

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rankgauge.logs.files.paths import as_paths, find_files
 from rankgauge.logs.files.together import open_files
@@ -10,6 +10,9 @@ from rankgauge.logs.names import spelling_in
 from rankgauge.logs.plan import words_of_labels
 from rankgauge.logs.source import Source, open_frame
 from rankgauge.settings import Settings, TextOptions
+
+if TYPE_CHECKING:
+    from rankgauge.logs.spark_sources import SparkSource
 
 
 def open_source(source: Any, options: TextOptions, temp_dir: str | None) -> Source:
@@ -20,10 +23,14 @@ def open_source(source: Any, options: TextOptions, temp_dir: str | None) -> Sour
     return open_files(find_files(paths, temp_dir), options, temp_dir)
 
 
-def lists_of_labels(log: Source, settings: Settings) -> list[str]:
-    """The columns of lists that labels are made of."""
-    found = (spelling_in(word, log.names) for word in words_of_labels(settings))
+def lists_among(log: "Source | SparkSource", words: Sequence[str]) -> list[str]:
+    found = (spelling_in(word, log.names) for word in words)
     return [name for name in dict.fromkeys(found) if name is not None and log.holds_lists(name)]
+
+
+def lists_of_labels(log: "Source | SparkSource", settings: Settings) -> list[str]:
+    """The columns of lists that labels are made of."""
+    return lists_among(log, words_of_labels(settings))
 
 
 def also_spelt(source: Source, words: Sequence[str]) -> Source:

@@ -18,13 +18,15 @@ from rankgauge.errors import InputError, unknown_name
 from rankgauge.logs import expressions
 from rankgauge.logs.batches import ROW
 from rankgauge.logs.derived import sources_of
+from rankgauge.logs.item_lists import LIST_ROW
 from rankgauge.logs.large import LargeLog, Reader, text_types, unmatched_name
 from rankgauge.logs.loading import Counts, reason_for, refuse_hollow, title_of
 from rankgauge.logs.names import require
+from rankgauge.logs.opening import lists_of_labels
 from rankgauge.logs.pipeline import Known
 from rankgauge.logs.plan import Stage, choosing_rows, named_in, words_in
 from rankgauge.logs.spark_joins import column, join_frames
-from rankgauge.logs.spark_sources import by_item, has_item_lists, open_frame, session_of
+from rankgauge.logs.spark_sources import SparkSource, by_item, open_frame
 from rankgauge.settings import Estimate, Settings, listed, without_tables
 
 _CASTS = {pl.Boolean: "boolean", pl.Int64: "long", pl.Float64: "double"}
@@ -104,21 +106,27 @@ def _raw_name(name: str) -> str:
 
 
 def open_in_spark(
-    source: Any, settings: Settings, stages: list[Stage], backend: Spark, with_rows: bool
+    source: SparkSource,
+    settings: Settings,
+    stages: list[Stage],
+    backend: Spark,
+    with_rows: bool,
+    is_combined: bool,
 ) -> tuple[LargeLog, list[str]]:
     """The log, and its batches' columns."""
-    session = session_of(source)
-    frame, as_text = open_frame(session, source, settings)
-    if has_item_lists(frame, settings):
-        frame = by_item(frame, words_in(named_in(settings, stages), settings))
+    frame, as_text = source.frame, source.as_text
+    if lists_of_labels(source, settings):
+        frame = by_item(source, words_in(named_in(settings, stages), settings))
     own, joined, hollow = set(frame.columns), [], {}
     with explained():
         rows = read = frame.count()
     for at, join in enumerate(settings.join):
         title = title_of(join, at)
-        other, other_text = open_frame(session, join.source, join)
-        frame, hollow[title], rows = join_frames(frame, other, join, title, unmatched_name(title))
-        as_text |= {join.prefix + name for name in other_text - set(listed(join.on))}
+        other = open_frame(frame.sparkSession, join.source, join)
+        frame, hollow[title], rows = join_frames(
+            frame, other.frame, join, title, unmatched_name(title)
+        )
+        as_text |= {join.prefix + name for name in other.as_text - set(listed(join.on))}
         joined.append((join, title))
     texts = _Texts(frame.columns, settings)
     for name in named_in(settings, stages):
@@ -150,8 +158,13 @@ def open_in_spark(
     known = Known(types=types, expressions=frozenset(computed))
     portable = without_tables(settings)
     titled = list(zip(portable.join, hollow, strict=True))
-    reader = Reader(portable, stages, frozenset(as_text), titled, early, known)
-    return LargeLog(_dataset(backend, frame, columns, rows), rows, reader, before), list(columns)
+    reader = Reader(portable, stages, as_text, titled, early, known)
+    batches = _dataset(backend, frame, columns, rows)
+    # Spark numbers rows anew in each job, and after a shuffle in another order. Combined
+    # objectives must agree on which unit a row is, so the numbered rows are kept.
+    if is_combined and (with_rows or LIST_ROW in columns):
+        batches = batches.deal(lambda batch: ({0: batch}, None))[0].pieces()
+    return LargeLog(batches, rows, reader, before), list(columns)
 
 
 def _with_expressions(

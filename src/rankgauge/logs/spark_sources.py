@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +18,9 @@ from rankgauge.logs.files.dialect import dialect_of
 from rankgauge.logs.files.paths import as_paths
 from rankgauge.logs.files.streams import not_decodable
 from rankgauge.logs.item_lists import LIST_POSITION, LIST_ROW, unequal_lists
-from rankgauge.logs.names import spelling_in
-from rankgauge.logs.plan import words_of_labels
+from rankgauge.logs.opening import lists_among
 from rankgauge.logs.spark_joins import column
-from rankgauge.settings import Settings, TextOptions, listed
+from rankgauge.settings import TextOptions, listed
 
 _TABLE_NAME = re.compile(r"\w+(\.\w+){0,2}")
 _FORMATS = {".orc": "orc", ".json": "json", ".jsonl": "json", ".ndjson": "json"}
@@ -29,8 +29,23 @@ _SAMPLED_LINES = 200
 _ITEM, _PLACE = "\0item", "\0place"
 
 
+@dataclass(frozen=True)
+class SparkSource:
+    frame: Any
+    as_text: frozenset[str] = frozenset()
+    """The columns that had no type in their files."""
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.frame.columns)
+
+    def holds_lists(self, name: str) -> bool:
+        return bool(dict(self.frame.dtypes)[name].startswith("array"))
+
+
 def session_of(source: Any) -> Any:
     """One that is started here logs nothing, since its failures are told in a sentence."""
+    source = source.frame if isinstance(source, SparkSource) else source
     if session := getattr(source, "sparkSession", None) or SparkSession.getActiveSession():
         return session
     for name in ("SQLQueryContextLogger", "DataFrameQueryContextLogger"):
@@ -39,18 +54,19 @@ def session_of(source: Any) -> Any:
         return SparkSession.builder.config("spark.log.level", "OFF").getOrCreate()
 
 
-def open_frame(session: Any, source: Any, options: TextOptions) -> tuple[Any, set[str]]:
-    """The frame, and its columns that had no type in their files."""
+def open_frame(session: Any, source: Any, options: TextOptions) -> SparkSource:
+    if isinstance(source, SparkSource):
+        return source
     if hasattr(source, "sparkSession"):
-        return source, set()
+        return SparkSource(source)
     if (given := as_paths(source)) is None:
         table = source.collect() if isinstance(source, pl.LazyFrame) else pl.DataFrame(source)
         wider = {pl.UInt8: pl.Int16, pl.UInt16: pl.Int32, pl.UInt32: pl.Int64, pl.UInt64: pl.String}
-        return session.createDataFrame(table.cast(wider).to_arrow()), set()  # type: ignore[arg-type]
+        return SparkSource(session.createDataFrame(table.cast(wider).to_arrow()))  # type: ignore[arg-type]
     paths = [os.path.expanduser(str(path)) for path in given]
     with explained(f"Cannot read {', '.join(paths)}"):
         if len(paths) == 1 and _TABLE_NAME.fullmatch(paths[0]) and not os.path.exists(paths[0]):
-            return session.table(paths[0]), set()
+            return SparkSource(session.table(paths[0]))
         files = session.read.format("binaryFile").load(paths).inputFiles()
         suffixes = Path(min(files).lower()).suffixes if files else []
         format_ = next((_FORMATS[suffix] for suffix in suffixes if suffix in _FORMATS), "parquet")
@@ -59,8 +75,8 @@ def open_frame(session: Any, source: Any, options: TextOptions) -> tuple[Any, se
         elif format_ == "json":
             frame = session.read.json(paths, mode="FAILFAST", encoding=options.encoding)
         else:
-            return session.read.format(format_).load(paths), set()
-    return frame, {name for name, kind in frame.dtypes if kind == "string"}
+            return SparkSource(session.read.format(format_).load(paths))
+    return SparkSource(frame, frozenset(name for name, kind in frame.dtypes if kind == "string"))
 
 
 def _read_text(session: Any, paths: list[str], options: TextOptions) -> Any:
@@ -88,19 +104,9 @@ def _read_text(session: Any, paths: list[str], options: TextOptions) -> Any:
     return frame.toDF(*names, *frame.columns[len(names) :])
 
 
-def _lists_among(frame: Any, words: Sequence[str]) -> list[str]:
-    lists = [name for name, kind in frame.dtypes if kind.startswith("array")]
-    found = (spelling_in(word, frame.columns) for word in words)
-    return [name for name in dict.fromkeys(found) if name and name in lists]
-
-
-def has_item_lists(frame: Any, settings: Settings) -> bool:
-    return bool(_lists_among(frame, words_of_labels(settings)))
-
-
-def by_item(frame: Any, words: Sequence[str]) -> Any:
+def by_item(requests: SparkSource, words: Sequence[str]) -> Any:
     """As `item_lists` does it. `words` hold the names of the columns that are used."""
-    lists = _lists_among(frame, words)
+    frame, lists = requests.frame, lists_among(requests, words)
     lengths = [sql.when(column(name).isNotNull(), sql.size(column(name))) for name in lists]
     others = [name for name in frame.columns if name in words and name not in lists]
     unequal = frame.where(sql.greatest(lengths[0], *lengths) != sql.least(lengths[0], *lengths))

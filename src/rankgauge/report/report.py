@@ -160,7 +160,8 @@ class Report:
 
         path = Path(path).expanduser()
         files.check_destination(path, files.PAGE_SUFFIXES, self._inputs)
-        page = render_page(self._contents, self._diagnosis.findings(), self._diagnosis.charts())
+        charts = self._diagnosis.charts()  # first, since the findings say if they failed
+        page = render_page(self._contents, self._diagnosis.findings(), charts)
         with files.whole_file(path) as file:
             file.write(page.encode(errors="backslashreplace"))
 

@@ -37,6 +37,9 @@ class Backend(Protocol):
 
     def source_of(self, chunk: Chunk) -> Any: ...
 
+    def close(self) -> None:
+        """Free all stores now."""
+
     def frame(
         self, source: Any, to_table: Callable[[Chunk], pl.DataFrame], like: pl.DataFrame
     ) -> Any:

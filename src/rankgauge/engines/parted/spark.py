@@ -72,7 +72,8 @@ def explained(subject: str = "Spark stopped") -> Iterator[None]:
         if not (isinstance(error, PySparkException) or type(error).__name__ == "Py4JJavaError"):
             raise
         lines = [line.strip() for line in str(error).splitlines() if line.strip()]
-        causes = [line for line in lines if "] " in line or "Error: " in line] or lines
+        causes = [line for line in lines if "] " in line or "Error: " in line]
+        causes += [line for line in lines if "Exception: " in line] or lines
         cause = causes[0].partition(" SQLSTATE")[0].rpartition("Exception: ")[2]
         raise FailedPassError(f"{subject}: {cause[:400]}") from None
 
@@ -147,12 +148,22 @@ class Spark:
     def __init__(self, session: Any, part_rows: int) -> None:
         self._session, self.part_rows = session, part_rows
         self._stores: weakref.WeakSet[_Store] = weakref.WeakSet()
+        self._require_session()
 
     def close(self) -> None:
         for store in list(self._stores):
             store.close()
 
+    def _require_session(self) -> None:
+        """A report may be asked for more after its session has stopped."""
+        context = vars(self._session).get("_sc")  # only Spark Connect tells it in public
+        if context._jsc is None if context else self._session.is_stopped:
+            raise FailedPassError(
+                "Spark's session has stopped. Show or pickle a report before stopping it."
+            )
+
     def run(self, source: Source, rows: int | None, work: Work, keeps: bool) -> tuple[Any, Any]:
+        self._require_session()
         frame, store = _mapped(source.frame, partial(_task, source.decode, work), _PACKED), None
         if keeps:
             self._stores.add(store := _Store(frame))
@@ -170,6 +181,7 @@ class Spark:
         return store, total
 
     def read(self, stores: Sequence[_Store], sizes: dict[int, int], whole: bool) -> Source:
+        self._require_session()
         frame = reduce(lambda a, b: a.union(b), [store.frame for store in stores])
         frame = frame.where(sql.expr(f"destination IN ({', '.join(map(str, sizes))})"))
         if not whole:
@@ -179,6 +191,7 @@ class Spark:
         return Source(shuffled.sortWithinPartitions("destination", "origin"), _whole, stores)
 
     def source_of(self, chunk: Chunk) -> Source:
+        self._require_session()
         table = pa.Table.from_batches([_packed([(0, 0, chunk)])])
         return Source(self._session.createDataFrame(table), _whole)
 

@@ -2,7 +2,6 @@
 
 import glob
 import os
-import re
 import shutil
 import sys
 import tempfile
@@ -17,6 +16,7 @@ from urllib.parse import unquote
 from rankgauge.errors import InputError
 from rankgauge.logs.failures import blaming
 from rankgauge.memory_limit import spill_folder
+from rankgauge.settings import is_url
 
 PathLike: TypeAlias = str | os.PathLike[str]
 STANDARD_INPUT = "-"
@@ -25,7 +25,6 @@ STANDARD_INPUT = "-"
 NOT_DATA = (".", "_")
 # These tables keep replaced rows in old files, which would be counted again.
 _VERSIONED_TABLES = {"_delta_log": "Delta Lake", ".hoodie": "Hudi"}
-_URL = re.compile(r"[a-z][a-z0-9+]+://", re.IGNORECASE)
 _NULL_FOLDER = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -58,10 +57,6 @@ class File:
         parts = Path(self.title).parent.parts
         pairs = (part.split("=", 1) for part in parts if "=" in part)
         return {name: None if text in (_NULL_FOLDER, "") else unquote(text) for name, text in pairs}
-
-
-def is_url(path: PathLike) -> bool:
-    return bool(_URL.match(os.fspath(path)))
 
 
 def as_paths(source: Any) -> list[PathLike | File] | None:

@@ -5,7 +5,7 @@ from functools import partial
 import polars as pl
 
 from benchmarks.cases import gauc, log
-from benchmarks.measure import Row, check_equal, fastest, typical_seconds, with_peak_bytes
+from benchmarks.measure import Row, beside_fastest, check_equal, typical_seconds, with_peak_bytes
 
 _FEWEST_BYTES_FOR_MEMORY = 10_000_000  # below this, the allocator's own steps are all that shows
 
@@ -15,13 +15,12 @@ def run_case(case):
     columns = case.columns(shrink=1)
     ours = partial(case.ours, columns)
     value, our_peak = with_peak_bytes(ours)
-    our_time = typical_seconds(ours)
     calls = case.peers(columns)
     first_runs = {name: with_peak_bytes(call) for name, call in calls.items()}
     if case.tolerance is not None:
         values = {name: value for name, (value, _) in first_runs.items()}
         check_equal(case.name, value, values, case.tolerance)
-    peer, their_time = fastest(calls)
+    our_time, peer, their_time = beside_fastest(ours, calls)
     row = Row(case.name, our_time, peer, their_time, case.target)
     size = pl.DataFrame(columns).estimated_size()
     if size >= _FEWEST_BYTES_FOR_MEMORY:

@@ -8,7 +8,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-_FEWEST_RUNS = 3
+_FEWEST_RUNS, _MOST_TURNS = 3, 10
 _SECONDS_PER_CALL = 1.5
 _HOPELESS_RATIO = 1.4
 
@@ -35,10 +35,20 @@ def seconds(call):
 
 def typical_seconds(call):
     """The median of several warm runs."""
-    times = []
-    while len(times) < _FEWEST_RUNS or sum(times) < _SECONDS_PER_CALL:
-        times.append(seconds(call))
-    return statistics.median(times)
+    return in_turns([call], _SECONDS_PER_CALL)[0]
+
+
+def in_turns(calls, each, pick=statistics.median):
+    """Each call's time. They take turns, so that a slow spell of the machine hits them alike.
+
+    A call runs for about `each` seconds in all, and at least three times.
+    """
+    times = [[] for _ in calls]
+    for turn in range(1, _MOST_TURNS + 1):
+        for call, own in zip(calls, times, strict=True):
+            while len(own) < min(turn, _FEWEST_RUNS) or sum(own) < each * turn / _MOST_TURNS:
+                own.append(seconds(call))
+    return list(map(pick, times))
 
 
 def best_seconds(call, enough=None):
@@ -54,11 +64,12 @@ def best_seconds(call, enough=None):
     return result, min(times)
 
 
-def fastest(calls):
-    """The name and time of the quickest call. Each has been run before."""
+def beside_fastest(ours, calls):
+    """Our time, and the name and time of the quickest of the calls. Each has been run before."""
     trial = {name: seconds(call) for name, call in calls.items()}
     close = [name for name in calls if trial[name] < _HOPELESS_RATIO * min(trial.values())]
-    return min(((name, typical_seconds(calls[name])) for name in close), key=lambda pair: pair[1])
+    own, *times = in_turns([ours, *map(calls.get, close)], 2 * _SECONDS_PER_CALL)
+    return own, *min(zip(close, times, strict=True), key=lambda pair: pair[1])
 
 
 def with_peak_bytes(call):

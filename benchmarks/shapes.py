@@ -13,7 +13,7 @@ import polars as pl
 
 from benchmarks import ways_in
 from benchmarks.functions import FUNCTIONS
-from benchmarks.measure import best_seconds, check_equal
+from benchmarks.measure import best_seconds, check_equal, in_turns
 
 SIZES = (1_000, 1_000_000, 10_000_000)
 SHAPES = {
@@ -28,6 +28,7 @@ SHAPES = {
     "UUID ids": "g",
 }
 """With the column that each is about."""
+_SECONDS_EACH = 0.3
 _ROLES = {"watch": "y", "class": "y", "matrix": "s", "codes": "s"}
 
 
@@ -63,16 +64,19 @@ def columns_of(shape, rows):
 
 def measure(function, shape, columns, only=None):
     """Our seconds, and the fastest peer's name and seconds. `only` names the one to try."""
-    value, ours = best_seconds(function.call(columns))
+    value = (ours := function.call(columns))()
     calls = {name: c for name, c in function.peers(columns).items() if only in (None, name)}
-    found = {name: best_seconds(call, enough=0.3) for name, call in calls.items()}
+    found = {name: best_seconds(call, enough=0.1) for name, call in calls.items()}
     # The top-K peers break ties as they fall.
     breaks_ties = function.tolerance == 1e-3 and function.sorts and shape == "equal scores"
     if function.tolerance and not breaks_ties:
         values = {name: value for name, (value, _) in found.items()}
         check_equal(function.ours.__name__, value, values, function.tolerance * max(value, 1))
     peer = min(found, key=lambda name: found[name][1])
-    return ours, peer, found[peer][1]
+    if found[peer][1] > _SECONDS_EACH:  # more runs of the peer would take too long
+        return best_seconds(ours)[1], peer, found[peer][1]
+    own, theirs = in_turns([ours, calls[peer]], min(100 * found[peer][1], _SECONDS_EACH), min)
+    return own, peer, min(theirs, found[peer][1])
 
 
 def _applies(function, shape):

@@ -165,7 +165,7 @@ def test_many_strings_that_differ_in_one_byte(spoil_hashes, monkeypatch):
     """At every place, in strings that lie in their views and in buffers. No hash may merge them."""
     monkeypatch.setattr(keys, "MANY_OBJECTS", 2)
     if spoil_hashes:
-        monkeypatch.setattr(keys, "hash_strings", lambda views, _, out: np.copyto(out, views[:, 0]))
+        monkeypatch.setattr("rankgauge.kernels.strings.MIXER", np.uint64(0))
     for length in (3, 12, 13, 16, 17, 36):
         for at in range(length):
             pair = ["a" * length, "a" * at + "b" + "a" * (length - at - 1)]

@@ -8,7 +8,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -113,8 +113,6 @@ def over_blocks(work: Callable[[slice], Result], rows: int, size: int = BLOCK_RO
     return in_threads(work, blocks(rows, size))
 
 
-def reduce_blocks(reduction: np.ufunc, values: Array) -> list[Any]:
+def in_long_blocks(reduce: Callable[[Array], Result], values: Array) -> list[Result]:
     """One result for each block. A single pass needs no cache, so its blocks are large."""
-    if len(values) <= _LIGHT_PASS_ROWS:
-        return [reduction.reduce(values)]
-    return over_blocks(lambda block: reduction.reduce(values[block]), len(values), _LIGHT_PASS_ROWS)
+    return over_blocks(lambda block: reduce(values[block]), len(values), _LIGHT_PASS_ROWS)

@@ -13,10 +13,10 @@ from rankgauge.columns.convert import LARGEST_EXACT_FLOAT, Column, fits_numpy, i
 from rankgauge.columns.numbers import bad_values, either, find_nans, is_null
 from rankgauge.columns.text_ids import plain_integers, refuse_rounded
 from rankgauge.errors import InputError
-from rankgauge.kernels.distinct import factorize, hash_rows
+from rankgauge.kernels.distinct import factorize, factorize_by_blocks, hash_rows
 from rankgauge.kernels.jit import as_words, read_only
-from rankgauge.kernels.strings import equal_strings, hash_strings
-from rankgauge.threads import BLOCK_ROWS, blocks, in_threads, over_blocks
+from rankgauge.kernels.strings import SharedHash, number_strings
+from rankgauge.threads import BLOCK_ROWS, blocks, in_threads, over_blocks, thread_count
 
 if TYPE_CHECKING:
     import polars as pl
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 MANY_OBJECTS = 20_000
 _PROBED_OBJECTS = 1 << 16
 _FEWEST_ROWS_PER_OBJECT = 8
+_MOST_STRING_TABLES = 4  # each thread's may hold all ids, and one thread merges them
 _ROUNDED = "Floats this large have lost digits, so ids may have merged. Use integers or strings."
 
 
@@ -71,7 +72,7 @@ def _integers(column: Column) -> tuple[Array, Array | None]:
         too_large = np.abs(values) >= 2 ** (np.finfo(values.dtype).nmant + 1)
         if too_large.any():
             raise bad_values(column, "exact", values, too_large, _ROUNDED)
-        return as_words(values + 0), either(nulls, find_nans(values))  # -0.0 + 0 is 0.0
+        return as_words(values + 0), either(nulls, find_nans(values)[0])  # -0.0 + 0 is 0.0
     if kind in "US":
         return _from_fixed_width(values), nulls
     if kind in "OT":
@@ -105,13 +106,15 @@ def _from_polars(name: str, series: pl.Series) -> Array:
 
 
 def _from_many_strings(text: pl.Series) -> tuple[Array, Array] | None:
+    """As `factorize`, or None if two ids share a hash."""
     views, buffers, _owner = _views_of(text)
-    return _by_checked_hash(
-        len(text),
-        lambda rows, out: hash_strings(views[rows], buffers, out),
-        lambda firsts: _views_of(text.gather(firsts) + ""),  # which copies their bytes together
-        lambda rows, own, codes: equal_strings(views[rows], buffers, own[0], own[1], codes),
-    )
+    block_rows = max(-(-len(text) // min(thread_count(), _MOST_STRING_TABLES)), BLOCK_ROWS // 4)
+    try:
+        return factorize_by_blocks(
+            views, lambda some, out: number_strings(some, buffers, out), block_rows
+        )
+    except SharedHash:
+        return None
 
 
 def _views_of(text: pl.Series) -> tuple[Array, Array, Any]:

@@ -13,13 +13,15 @@ import numpy as np
 from rankgauge._types import Array
 from rankgauge.columns.convert import Column, is_instance
 from rankgauge.errors import InputError, counted
-from rankgauge.threads import reduce_blocks
+from rankgauge.kernels.extremes import extremes_of
+from rankgauge.threads import in_long_blocks
 
 if TYPE_CHECKING:
     import polars as pl
 
 _DIGITS_IN_A_FLOAT = 15
 _MOST_VALUES_SHOWN = 5
+_FEWEST_FOR_ONE_PASS = 100_000  # fewer values stay in the cache for a second
 
 
 @dataclass(slots=True)
@@ -30,6 +32,8 @@ class Numbers:
     """Marks the rows with a null or NaN; None if there are none."""
     ranked: bool = False
     """The values are only ranks of the source's."""
+    ends: Array | None = None
+    """The lowest and the highest value, once they are known."""
 
     def unless_missing(self, marked: Array) -> Array:
         """A missing row's value is only a placeholder, so nothing is true of it."""
@@ -57,12 +61,28 @@ def either(first: Array | None, second: Array | None) -> Array | None:
     return first | second
 
 
-def find_nans(values: Array) -> Array | None:
-    if values.dtype.kind != "f":
-        return None
-    # The minimum passes a NaN on, and needs no mask in the usual case that there is none.
-    lowest = reduce_blocks(np.minimum, values)
-    return np.isnan(values) if any(map(math.isnan, lowest)) else None
+def ends_of(values: Array) -> Array:
+    """The lowest and the highest value. Both are NaN if any is."""
+
+    def of(some: Array) -> Array:
+        if some.dtype.char in "fd" and len(some) > _FEWEST_FOR_ONE_PASS:
+            return extremes_of(some)
+        return np.array([np.minimum.reduce(some), np.maximum.reduce(some)])
+
+    found = in_long_blocks(of, values)
+    return (
+        found[0]
+        if len(values) <= _FEWEST_FOR_ONE_PASS
+        else np.array([np.min(found), np.max(found)])
+    )
+
+
+def find_nans(values: Array) -> tuple[Array | None, Array | None]:
+    """Their mask; or, in the usual case that floats have none, their `ends_of`."""
+    if values.dtype.kind != "f" or not len(values):
+        return None, None
+    ends = ends_of(values)
+    return (np.isnan(values), None) if math.isnan(ends[0]) else (None, ends)
 
 
 def to_numbers(column: Column, *, keep_order: bool = False) -> Numbers:
@@ -77,9 +97,10 @@ def to_numbers(column: Column, *, keep_order: bool = False) -> Numbers:
         nulls = either(nulls, object_nulls)
     if values.dtype.kind not in "biuf":
         raise _not_numbers(column.name, "text" if values.dtype.kind in "UST" else values.dtype)
-    missing = either(nulls, find_nans(values))
+    nans, ends = find_nans(values)
+    missing = either(nulls, nans)
     return Numbers(
-        column, values, None if missing is None else _by_row(missing, column.width), ranked
+        column, values, None if missing is None else _by_row(missing, column.width), ranked, ends
     )
 
 

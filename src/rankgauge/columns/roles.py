@@ -7,10 +7,10 @@ import numpy as np
 
 from rankgauge._types import Array
 from rankgauge.columns.needs import Needs
-from rankgauge.columns.numbers import Numbers, bad_values
+from rankgauge.columns.numbers import Numbers, bad_values, ends_of
 from rankgauge.kernels.jit import read_only
 from rankgauge.kernels.pointwise import mark_positives
-from rankgauge.threads import over_blocks, reduce_blocks
+from rankgauge.threads import in_long_blocks, over_blocks
 
 LARGEST_LABEL = {"exponent": 900, "gain": 2.0**900}  # sums of gains then stay finite
 
@@ -18,10 +18,9 @@ LARGEST_LABEL = {"exponent": 900, "gain": 2.0**900}  # sums of gains then stay f
 def _require(column: Numbers, rule: str, fix: str, allows: Callable[[Array], Array]) -> None:
     """`allows` must describe an interval: only the extremes are tried, unless one fails."""
     values = column.values
-    ends = over_blocks(
-        lambda block: (np.fmin.reduce(values[block]), np.fmax.reduce(values[block])), len(values)
-    )
-    if not allows(np.array(ends)).all():
+    if column.ends is None:
+        column.ends = ends_of(values)
+    if not allows(column.ends).all():
         bad = ~allows(values) & (values == values)
         if bad.any():
             raise bad_values(column.source, rule, values, bad, fix)
@@ -31,7 +30,7 @@ def to_labels(column: Numbers, needs: Sequence[Needs], classes: int) -> tuple[Ar
     """One byte for each row that says whether it is positive; and the labels, if not binary."""
     values = column.values
     if values.dtype == bool or (
-        values.itemsize == 1 and max(reduce_blocks(np.maximum, values.view(np.uint8))) <= 1
+        values.itemsize == 1 and max(in_long_blocks(np.maximum.reduce, values.view(np.uint8))) <= 1
     ):
         return values.view(np.uint8), None
     positive = np.empty(len(values), np.uint8)
@@ -124,7 +123,9 @@ def to_weights(column: Numbers) -> Array:
     if column.missing is not None:
         values = np.where(column.missing, np.nan, values)
     most = min(1e307 / len(values), float(np.finfo(values.dtype).max))  # sums must stay finite
-    weights = Numbers(column.source, values, None)
+    weights = Numbers(
+        column.source, values, None, ends=column.ends if values is column.values else None
+    )
     try:
         _require(
             weights,

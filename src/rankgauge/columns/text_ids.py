@@ -56,7 +56,7 @@ def plain_integers(name: str, text: pl.Series) -> Array | None:
     import polars as pl
 
     first = text.head(_PROBED_IDS)
-    if first.cast(pl.UInt64, strict=False).has_nulls():
+    if any(some.cast(pl.UInt64, strict=False).has_nulls() for some in (first.head(), first)):
         return None
     if (numbers := cast_on_all_cores(text, pl.UInt64)).has_nulls():
         return None

@@ -40,8 +40,8 @@ def depth_of(metrics: Iterable[Metric]) -> int:
 def pair_sums(scores: Array, weights: Array | None, bounds: Array) -> PairSums:
     """From scores and float64 weights that are arranged in cells."""
     if weights is None:
-        auc, sizes = pairs.group_aucs(scores, bounds)
-        return PairSums(auc, sizes[0], sizes[1], sizes[0], sizes[2])
+        auc, sizes, tied = pairs.group_aucs(scores, bounds)
+        return PairSums(auc, sizes[0], sizes[1], sizes[0], sizes[2], tied=tied)
     totals = pairs.weigh_cells(weights, bounds)
     auc, sizes = pairs.weighted_group_aucs(scores, weights, bounds, totals)
     return PairSums(auc, totals[1::2], totals[::2], sizes[0], sizes[2])
@@ -154,7 +154,8 @@ class ModelSums:
         return groups.ideal_ties[gain]
 
     def tied_pairs(self) -> Array:
-        return pairs.tied_pairs(self._scores, self._groups.bounds)
+        tied = self._pairs.tied if self._pairs else None
+        return pairs.group_aucs(self._scores, self._groups.bounds)[2] if tied is None else tied
 
     def mean_scores(self, change: Callable[[Array], Array] | None = None) -> Array:
         groups, weights = self._groups, None
@@ -167,11 +168,7 @@ class ModelSums:
     def clicks(self, least_propensity: float) -> ClickSums:
         groups = self._groups
         assert groups.propensities is not None
-        inverse = 1 / np.maximum(groups.propensities, least_propensity)
-        ties = list_ties(self._scores, inverse, groups.bounds, WHOLE_LIST)
-        outscored = np.repeat(groups.rows, np.diff(ties.offsets)) - ties.above - (ties.rows + 1) / 2
-        return ClickSums(
-            pairs.weigh_cells(inverse, groups.bounds)[1::2],
-            pairs.weigh_cells(inverse**2, groups.bounds)[1::2],
-            pairs.weigh_cells(ties.gains * outscored, ties.offsets),
-        )
+        inverse = np.maximum(groups.propensities, least_propensity)
+        np.reciprocal(inverse, out=inverse)
+        offsets, above, rows, _, gains = list_ties(self._scores, inverse, groups.bounds, WHOLE_LIST)
+        return ClickSums(*pairs.weigh_clicks(inverse, groups.bounds, offsets, above, rows, gains))

@@ -9,11 +9,11 @@ import numpy as np
 from rankgauge._types import Array
 from rankgauge.columns.rows import Rows
 from rankgauge.kernels import buckets, cells
-from rankgauge.kernels.distinct import Numbering, factorize
+from rankgauge.kernels.distinct import Numbering
 from rankgauge.kernels.jit import read_only
 from rankgauge.threads import over_blocks, thread_count
 
-_PROBED_ROWS, _FEW_GROUPS = 1024, 512
+_PROBED_ROWS, _FEW_GROUPS = 2048, 128
 # Small parts share out evenly among threads; large ones spend less of their time in Python.
 _FEWEST_PARTS = 8
 _MOST_HASHED_ROWS = 320_000
@@ -44,10 +44,10 @@ def cut_by_group(rows: Rows, columns: list[Array], track_rows: bool) -> list[Cal
         return _cut_between_runs(starts, labels, columns)
     if len(keys) <= _FEWEST_BUCKETS * buckets.BUCKET_ROWS and thread_count() == 1:
         return _uncut(keys, labels, columns)
-    if len(np.unique(keys[:: len(keys) // _PROBED_ROWS + 1])) <= _FEW_GROUPS // 4:
-        codes, first_rows = factorize(keys)
-        if len(first_rows) <= _FEW_GROUPS:
-            return _cut_by_code(codes, first_rows, labels, columns)
+    step = len(keys) // _PROBED_ROWS + 1
+    known, firsts = np.unique(keys[::step], return_index=True)
+    if len(known) <= _FEW_GROUPS and (layout := buckets.by_few_keys(keys, known, labels)):
+        return _cut_by_bucket(layout, firsts * step, columns)
     return _cut_by_hash(keys, labels, columns, track_rows)
 
 
@@ -73,19 +73,20 @@ def _cut_between_runs(
     return [partial(make, runs) for runs in buckets.split_bounds(starts, part_rows)]
 
 
-def _cut_by_code(
-    codes: Array, first_rows: Array, labels: Array, columns: list[Array]
+def _cut_by_bucket(
+    layout: buckets.Buckets, example_rows: Array, columns: list[Array]
 ) -> list[Callable[[], Part]]:
     """With a bucket for each group, the buckets' halves are its cells."""
-    layout = buckets.by_code(codes, len(first_rows), labels)
-    moved, bounds = layout.scatter(columns), layout.bounds[: 2 * len(first_rows) + 1]
+    moved, bounds = layout.scatter(columns), layout.bounds[: 2 * len(example_rows) + 1]
 
     def make(own: Array) -> Part:
         first = bounds[::2].searchsorted(own[0])
-        examples = first_rows[first : first + len(own) // 2]
+        examples = example_rows[first : first + len(own) // 2]
         return Part(own - own[0], [column[own[0] : own[-1]] for column in moved], examples)
 
-    batches = buckets.split_bounds(bounds, _part_rows(len(codes), _MOST_CONTIGUOUS_ROWS), step=2)
+    batches = buckets.split_bounds(
+        bounds, _part_rows(int(bounds[-1]), _MOST_CONTIGUOUS_ROWS), step=2
+    )
     return [partial(make, own) for own in batches]
 
 

@@ -22,6 +22,7 @@ from rankgauge.metrics.sums import Block, ScoreRange, Summary, Terms
 from rankgauge.threads import in_threads, over_blocks
 
 _BLOCK_VALUES = 1 << 17  # two float64 temporaries of this length fit the cache
+_LIGHT_BLOCK_VALUES = 1 << 20
 _SAFE_WEIGHTS = (2.0**-100, 2.0**100)
 
 
@@ -91,7 +92,10 @@ def over_blocks_of(whole: Block, chosen: dict[int, Metric]) -> dict[int, Summed]
         block = _cut(whole, span)
         return {at: metric.compute(block) for at, metric in chosen.items()}
 
-    block_rows = max(_BLOCK_VALUES // whole.scores[0].size, 1)
+    are_light = all(m.definition.is_light and not any(m.options.values()) for m in chosen.values())
+    block_rows = max(
+        (_LIGHT_BLOCK_VALUES if are_light else _BLOCK_VALUES) // whole.scores[0].size, 1
+    )
     return _add_up(over_blocks(work, len(whole.labels), block_rows), whole)
 
 
@@ -148,16 +152,13 @@ def over_ranges_of(
         if sweeps or placing:
             lower, above = halves[: 2 * place + 2], halves[2 * place + 4 :]
         if sweeps:
-            distinct, (negatives, positives) = pairs.distinct_scores(*cells)
             swept = ScoreRange(
-                distinct,
-                negatives,
-                positives,
+                *cells,
+                weight=sum(halves[2 * place + 2 : 2 * place + 4]),
                 below=math.fsum(lower),
                 negatives_above=math.fsum(above[::2]),
                 positives_above=math.fsum(above[1::2]),
                 total=math.fsum(halves),
-                rows=len(cells[0]),
             )
         summaries = {
             at: metric.compute(swept)

@@ -5,12 +5,10 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
 from numpy import uint32, uint64
 
 from rankgauge._types import Array
+from rankgauge.kernels.instructions import prefetch_next_line
 from rankgauge.kernels.jit import as_words, kernel, read_only
 from rankgauge.kernels.sorting import rising_bits
 from rankgauge.threads import blocks, in_threads, thread_count
@@ -21,7 +19,6 @@ _MOST_BUCKETS = 256
 _FEWEST_ROWS_PER_THREAD = 50_000
 _SAMPLES_PER_RANGE = 32
 _SCORE_GRID_BITS = 16
-_CACHE_LINE_BYTES = 64
 _HUGE_PAGE_BYTES = 1 << 21
 # Marks a value as the first of its kind, for `Buckets.gather`.
 FIRST = uint32(1 << 31)
@@ -133,12 +130,22 @@ def by_key(keys: Array, labels: Array | None = None) -> Buckets:
     )
 
 
-def by_code(codes: Array, count: int, labels: Array | None = None) -> Buckets:
+def by_code(codes: Array, count: int) -> Buckets:
     """A bucket for each of a few dense codes."""
     bits = (count - 1).bit_length()
-    return Buckets(
-        len(codes), bits, labels, lambda rows, out: np.copyto(out, codes[rows], "unsafe")
+    return Buckets(len(codes), bits, None, lambda rows, out: np.copyto(out, codes[rows], "unsafe"))
+
+
+def by_few_keys(keys: Array, known: Array, labels: Array) -> Buckets | None:
+    """A bucket for each of up to 256 `known` keys; None if there is another."""
+    are_known: list[bool] = []
+    layout = Buckets(
+        len(keys),
+        (len(known) - 1).bit_length(),
+        labels,
+        lambda rows, out: are_known.append(_find_keys(keys[rows], known, out)),
     )
+    return layout if all(are_known) else None
 
 
 def by_score(scores: Array, labels: Array | None = None) -> Buckets:
@@ -164,11 +171,31 @@ def by_score(scores: Array, labels: Array | None = None) -> Buckets:
 
 
 @kernel
+def _short_hash(key: uint64) -> uint64:
+    return ((key ^ (key >> uint64(32))) * uint64(0x9E3779B97F4A7C15)) >> uint64(48)
+
+
+@kernel
 def _hash_buckets(keys: Array, bits: uint64, out: Array) -> None:
     for i in range(len(keys)):
-        key = uint64(keys[i])
-        mixed = (key ^ (key >> uint64(32))) * uint64(0x9E3779B97F4A7C15)
-        out[i] = (mixed >> uint64(48)) >> (uint64(16) - bits)
+        out[i] = _short_hash(uint64(keys[i])) >> (uint64(16) - bits)
+
+
+@kernel
+def _find_keys(keys: Array, known: Array, out: Array) -> bool:
+    """Write each key's position among the known ones, unless one is not there."""
+    guesses = np.zeros(1 << 16, np.uint8)
+    for at in range(len(known)):
+        guesses[_short_hash(uint64(known[at]))] = at
+    for i in range(len(keys)):
+        found = uint64(guesses[_short_hash(uint64(keys[i]))])
+        while known[found] != keys[i]:  # of the keys with one hash, the guess is the last
+            if not found:
+                out.fill(0)
+                return False
+            found -= uint64(1)
+        out[i] = found
+    return True
 
 
 @kernel
@@ -190,24 +217,6 @@ def _tally(buckets: Array, labels: Array | None, sizes: Array) -> None:
         sizes[half] += uint64(1)
 
 
-def _prefetch_definition(_: Any, array: Any, index: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-        byte = builder.bitcast(builder.gep(data, [arguments[1]]), ir.IntType(8).as_pointer())
-        flag = ir.IntType(32)
-        address = builder.gep(byte, [flag(_CACHE_LINE_BYTES)])
-        prototype = ir.FunctionType(ir.VoidType(), [address.type, flag, flag, flag])
-        prefetch = builder.module.declare_intrinsic("llvm.prefetch", [address.type], prototype)
-        builder.call(prefetch, [address, flag(0), flag(3), flag(1)])  # keep in all data caches
-
-    return types.void(array, index), emit
-
-
-# A hint that the cache line after `array[index]` is needed soon; harmless past the array's end.
-# The processor's own prefetcher cannot follow hundreds of positions at once.
-_prefetch_next_line = intrinsic(_prefetch_definition)
-
-
 @kernel
 def _scatter(
     half_of: Array, cursors: Array, column: Array, out: Array, other: Any, other_out: Any
@@ -217,10 +226,10 @@ def _scatter(
         at = cursors[half]
         cursors[half] = at + uint64(1)
         out[at] = column[i]
-        _prefetch_next_line(out, at)
+        prefetch_next_line(out, at)
         if other is not None:
             other_out[at] = other[i]
-            _prefetch_next_line(other_out, at)
+            prefetch_next_line(other_out, at)
 
 
 @kernel
@@ -232,7 +241,7 @@ def _gather(
         at = cursors[half]
         cursors[half] = at + uint64(1)
         code = codes[at]
-        _prefetch_next_line(codes, at)
+        prefetch_next_line(codes, at)
         if first_rows is None:
             out[i] = code
         else:

@@ -1,5 +1,6 @@
 """Number the distinct keys of a column."""
 
+from collections.abc import Callable
 from functools import partial
 from itertools import accumulate
 
@@ -73,19 +74,32 @@ def factorize(keys: Array) -> tuple[Array, Array]:
 
 
 def _factorize_few(keys: Array) -> tuple[Array, Array]:
-    """Number each block on its own, and then the keys that the blocks found."""
-    number, spans = Numbering(), blocks(len(keys))
-    codes = np.empty(len(keys), uint32)
+    number = Numbering()
 
-    def number_block(span: slice) -> Array:
-        codes[span], first_rows = number(keys[span])
-        return np.asarray(first_rows + span.start)
+    def write_codes(some: Array, out: Array) -> Array:
+        out[:], first_rows = number(some)
+        return first_rows
 
-    found = in_threads(number_block, spans)
+    return factorize_by_blocks(keys, write_codes, BLOCK_ROWS)
+
+
+def factorize_by_blocks(
+    values: Array, write_codes: Callable[[Array, Array], Array], block_rows: int
+) -> tuple[Array, Array]:
+    """Number each block on its own, and then the values that the blocks found.
+
+    `write_codes(values, out)` counts codes up in order of appearance, and gives their first rows.
+    """
+    spans, codes = blocks(len(values), block_rows), np.empty(len(values), uint32)
+    found = in_threads(lambda span: write_codes(values[span], codes[span]) + span.start, spans)
+    if len(spans) == 1:
+        return codes, found[0]
     rows = np.concatenate(found)
-    overall, firsts = number(read_only(keys[rows]))
+    overall = np.empty(len(rows), uint32)
+    firsts = write_codes(read_only(values.take(rows, axis=0)), overall)
     tables = np.split(overall, list(accumulate(map(len, found))))
-    in_threads(lambda at: _renumber(codes[spans[at]], tables[at]), range(len(spans)))
+    # The first block's codes stay.
+    in_threads(lambda at: _renumber(codes[spans[at]], tables[at]), range(1, len(spans)))
     return codes, rows[firsts]
 
 

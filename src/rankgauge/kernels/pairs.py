@@ -1,35 +1,38 @@
 """Each group's AUC, from scores arranged in cells (see `cells`).
 
-Small groups compare every pair, in a loop that vectorises; large ones are sorted and merged.
+Small groups compare every pair, many at a time; large ones are sorted and merged.
 Both count half-pairs, two for a win and one for a tie, so that unweighted counts are integers.
 """
 
 import numpy as np
-from numpy import int32, uint32, uint64
+from numpy import uint32, uint64
 
 from rankgauge._types import Array
+from rankgauge.kernels.instructions import LANES, count_below
 from rankgauge.kernels.jit import kernel, summing_kernel
 from rankgauge.kernels.sorting import sort_cells
 
 # Comparing all pairs beats a sort while the smaller class has at most this many rows.
 DIRECT_CLASS_ROWS = 192
-# It also keeps the counters within 32 bits, and plain sums of weights accurate.
+# It also keeps plain sums of weights accurate.
 DIRECT_GROUP_ROWS = 1 << 14
 
 
-def group_aucs(scores: Array, bounds: Array) -> tuple[Array, Array]:
-    """Each group's AUC, NaN if it lacks a class; and its positives, negatives and rows."""
+def group_aucs(scores: Array, bounds: Array) -> tuple[Array, Array, Array]:
+    """Each group's AUC, NaN if it lacks a class; its positives, negatives and rows; and its pairs
+    of a positive and a negative with equal scores."""
     aucs, sizes, small, large = _by_size(bounds)
-    _compare(scores, bounds, small, aucs)
+    tied = np.zeros(len(aucs))
+    _compare(scores, bounds, small, aucs, tied)
     if len(large):
-        _merge(sort_cells(scores, None, bounds, large)[0], bounds, large, aucs)
-    return aucs, sizes
+        _merge(sort_cells(scores, None, bounds, large)[0], bounds, large, aucs, tied)
+    return aucs, sizes, tied
 
 
 def weighted_group_aucs(
     scores: Array, weights: Array, bounds: Array, totals: Array
 ) -> tuple[Array, Array]:
-    """As `group_aucs`, given each cell's total weight.
+    """The first two of `group_aucs`, given each cell's total weight.
 
     A weight is only ever multiplied by a share of a total, so tiny weights cannot underflow.
     """
@@ -40,16 +43,6 @@ def weighted_group_aucs(
         assert sorted_weights is not None
         _merge_weighted(scores, sorted_weights, bounds, totals, large, aucs)
     return aucs, sizes
-
-
-def tied_pairs(scores: Array, bounds: Array) -> Array:
-    """Each group's pairs of a positive and a negative with equal scores."""
-    _, _, small, large = _by_size(bounds)
-    tied = np.zeros(len(bounds) // 2)
-    _compare_for_ties(scores, bounds, small, tied)
-    if len(large):
-        _merge_for_ties(sort_cells(scores, None, bounds, large)[0], bounds, large, tied)
-    return tied
 
 
 def _by_size(bounds: Array) -> tuple[Array, Array, Array, Array]:
@@ -65,6 +58,18 @@ def weigh_cells(weights: Array, bounds: Array) -> Array:
     return totals
 
 
+def weigh_clicks(
+    worth: Array, bounds: Array, offsets: Array, above: Array, rows: Array, gains: Array
+) -> Array:
+    """Over each group's positives: their worth, its square, and it times the rows outscored.
+
+    The last four are of all ties (see `ties`), whose gains are that worth.
+    """
+    sums = np.empty((3, len(offsets) - 1))
+    _weigh_clicks(worth, bounds, offsets, above, rows, gains, sums)
+    return sums
+
+
 def running_totals(weights: Array, start: float) -> Array:
     """`start + weights.cumsum()`, without the drift."""
     totals = np.empty(len(weights))
@@ -72,12 +77,10 @@ def running_totals(weights: Array, start: float) -> Array:
     return totals
 
 
-def distinct_scores(scores: Array, weights: Array | None, bounds: Array) -> tuple[Array, Array]:
-    """One group's distinct scores, rising, and the weights of their negatives and positives."""
-    scores, weights = sort_cells(scores, weights, bounds, np.zeros(1, int))
-    distinct, totals = np.empty_like(scores), np.empty((2, len(scores)))
-    count = _merge_runs(scores, weights, bounds, distinct, totals)
-    return distinct[:count], totals[:, :count]
+def weigh_scores(scores: Array, weights: Array | None, bounds: Array) -> Array:
+    """The weights of the negatives and positives of each distinct score of one sorted group."""
+    totals = np.empty((2, len(scores)))
+    return totals[:, : _merge_runs(scores, weights, bounds, totals)]
 
 
 @kernel
@@ -119,48 +122,21 @@ def _triage(
 
 
 @kernel
-def _compare(scores: Array, bounds: Array, groups: Array, aucs: Array) -> None:
+def _compare(scores: Array, bounds: Array, groups: Array, aucs: Array, tied: Array) -> None:
     for group in groups:
         start, middle, stop = _cells_of(bounds, np.int64(group))
-        # The inner loop takes the larger class; if that is the positives, it counts losses.
+        # The lanes take the larger class; if that is the positives, they count losses.
         flip = stop - middle > middle - start
-        few = range(start if flip else middle, middle if flip else stop)
-        many = range(middle if flip else start, stop if flip else middle)
-        halves = int32(0)
-        for i in few:
-            for j in many:
-                halves = int32(
-                    halves + int32(scores[j] < scores[i]) + int32(scores[j] <= scores[i])
-                )
-        all_halves = 2.0 * (middle - start) * (stop - middle)
+        first, end = (middle, stop) if flip else (start, middle)
+        below = up_to = uint64(0)
+        while first < end:
+            for i in range(start if flip else middle, middle if flip else stop):
+                lower, not_higher = count_below(scores, first, end, scores[i])
+                below, up_to = below + lower, up_to + not_higher
+            first += uint64(LANES)
+        halves, all_halves = below + up_to, 2.0 * (middle - start) * (stop - middle)
         aucs[group] = (all_halves - halves if flip else halves) / all_halves
-
-
-@kernel
-def _compare_for_ties(scores: Array, bounds: Array, groups: Array, tied: Array) -> None:
-    for group in groups:
-        start, middle, stop = _cells_of(bounds, np.int64(group))
-        flip = stop - middle > middle - start
-        count = int32(0)
-        for i in range(start if flip else middle, middle if flip else stop):
-            for j in range(middle if flip else start, stop if flip else middle):
-                count = int32(count + int32(scores[j] == scores[i]))
-        tied[group] = count
-
-
-@kernel
-def _merge_for_ties(scores: Array, bounds: Array, groups: Array, tied: Array) -> None:
-    for group in groups:
-        start, middle, stop = _cells_of(bounds, np.int64(group))
-        below, up_to, count = start, start, uint64(0)
-        for i in range(middle, stop):
-            while below < middle and scores[below] < scores[i]:
-                below += uint64(1)
-            up_to = max(up_to, below)
-            while up_to < middle and scores[up_to] == scores[i]:
-                up_to += uint64(1)
-            count += up_to - below
-        tied[group] = count
+        tied[group] = up_to - below
 
 
 @summing_kernel
@@ -191,11 +167,11 @@ def _compare_weighted(
 
 
 @kernel
-def _merge(scores: Array, bounds: Array, groups: Array, aucs: Array) -> None:
+def _merge(scores: Array, bounds: Array, groups: Array, aucs: Array, tied: Array) -> None:
     for group in groups:
         start, middle, stop = _cells_of(bounds, np.int64(group))
         below = up_to = start
-        halves = uint64(0)
+        halves = equal = uint64(0)
         for i in range(middle, stop):
             while up_to < middle and scores[up_to] <= scores[i]:
                 up_to += uint64(1)
@@ -205,6 +181,8 @@ def _merge(scores: Array, bounds: Array, groups: Array, aucs: Array) -> None:
             else:
                 below = up_to
             halves += (below - start) + (up_to - start)
+            equal += up_to - below
+        tied[group] = equal
         aucs[group] = halves / (2.0 * (middle - start) * (stop - middle))
 
 
@@ -250,6 +228,20 @@ def _weigh(weights: Array, bounds: Array, totals: Array) -> None:
 
 
 @kernel
+def _weigh_clicks(
+    worth: Array, bounds: Array, offsets: Array, above: Array, rows: Array, gains: Array, out: Array
+) -> None:
+    for group in range(len(offsets) - 1):
+        start, middle, stop = _cells_of(bounds, group)
+        total = squares = wins = (0.0, 0.0)
+        for i in range(middle, stop):
+            total, squares = _add(*total, worth[i]), _add(*squares, worth[i] * worth[i])
+        for tie in range(uint64(offsets[group]), uint64(offsets[group + 1])):
+            wins = _add(*wins, gains[tie] * (stop - start - above[tie] - (rows[tie] + 1) / 2))
+        out[0, group], out[1, group], out[2, group] = sum(total), sum(squares), sum(wins)
+
+
+@kernel
 def _accumulate(weights: Array, total: float, totals: Array) -> None:
     error = 0.0
     for i in range(len(weights)):
@@ -258,9 +250,7 @@ def _accumulate(weights: Array, total: float, totals: Array) -> None:
 
 
 @kernel
-def _merge_runs(
-    scores: Array, weights: Array | None, bounds: Array, distinct: Array, totals: Array
-) -> int:
+def _merge_runs(scores: Array, weights: Array | None, bounds: Array, totals: Array) -> int:
     negative, middle, stop = _cells_of(bounds, 0)
     count, last, sums = uint64(0), scores[:1].sum(), (0.0, 0.0, 0.0, 0.0)
     for positive in range(middle, stop + uint64(1)):
@@ -269,12 +259,12 @@ def _merge_runs(
             last, count = scores[negative], count + uint64(is_new)
             sums = _add_row(sums, is_new, False, weights, negative)
             at, negative = count - uint64(1), negative + uint64(1)
-            distinct[at], totals[0, at], totals[1, at] = last, sums[0] + sums[1], sums[2] + sums[3]
+            totals[0, at], totals[1, at] = sums[0] + sums[1], sums[2] + sums[3]
         if positive < stop:
             is_new = (scores[positive] != last) | (count == 0)
             last, count = scores[positive], count + uint64(is_new)
             sums, at = _add_row(sums, is_new, True, weights, positive), count - uint64(1)
-            distinct[at], totals[0, at], totals[1, at] = last, sums[0] + sums[1], sums[2] + sums[3]
+            totals[0, at], totals[1, at] = sums[0] + sums[1], sums[2] + sums[3]
     return int(np.int64(count))
 
 

@@ -48,18 +48,18 @@ def dense_ranks(scores: Array) -> tuple[Array, int]:
 def sort_cells(
     scores: Array, companion: Array | None, bounds: Array, groups: Array
 ) -> tuple[Array, Array | None]:
-    """Copies in which the cells of these groups (see `cells`) are in rising order of score."""
-    given, scores, companion = (
-        scores,
-        scores.copy(),
-        None if companion is None else companion.copy(),
-    )
+    """With the cells of these groups (see `cells`) in rising order of score. Spoils nothing."""
+    given = scores
     for start, middle, stop in bounds[2 * groups[:, None] + np.arange(3)].tolist():
         for cell in (slice(start, middle), slice(middle, stop)):
-            if step := direction_of(given[cell]):
-                scores[cell] = given[cell][::step]
+            if (step := direction_of(given[cell])) == 1:
+                continue
+            if scores is given:
+                scores, companion = given.copy(), None if companion is None else companion.copy()
+            if step:
+                scores[cell] = given[cell][::-1]
                 if companion is not None:
-                    companion[cell] = companion[cell][::step]
+                    companion[cell] = companion[cell][::-1]
             elif companion is None:
                 scores[cell].sort()
             else:

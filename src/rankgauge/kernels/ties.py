@@ -7,9 +7,10 @@ highest score down. Group g's are those from offsets[g] up to offsets[g + 1].
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy import int32, uint32, uint64
+from numpy import uint32, uint64
 
 from rankgauge._types import Array
+from rankgauge.kernels.instructions import LANES, count_below
 from rankgauge.kernels.jit import kernel, summing_kernel
 from rankgauge.kernels.sorting import sort_cells
 
@@ -36,13 +37,6 @@ def list_ties(
     positives = bounds[2::2] - bounds[1::2]
     if depth > DIRECT_TIES and len(large := np.flatnonzero(positives > DIRECT_TIES)):
         scores, gains = sort_cells(scores, gains, bounds, large)
-    if depth > DIRECT_TIES:
-        given, scores, gains = (
-            (scores, gains),
-            scores.copy(),
-            None if gains is None else gains.copy(),
-        )
-        _sort_few_positives(*given, bounds, DIRECT_TIES, scores, gains)
     room = int(positives.sum())
     above, rows, hits = np.empty((3, room), uint32)
     ties = Ties(np.zeros(len(positives) + 1, uint32), above, rows, hits, np.empty(room))
@@ -52,21 +46,12 @@ def list_ties(
 
 
 @kernel
-def _sort_few_positives(
-    scores: Array, gains: Any, bounds: Array, most: int, ordered: Array, moved_gains: Any
-) -> None:
-    """By counting the rows below each, which takes no branch."""
-    for group in range(len(bounds) // 2):
-        start, stop = uint64(bounds[2 * group + 1]), uint64(bounds[2 * group + 2])
-        for i in range(start, stop if stop - start <= most else start):
-            below = int32(0)
-            for j in range(start, stop):
-                below = int32(
-                    below + ((scores[j] < scores[i]) | ((scores[j] == scores[i]) & (j < i)))
-                )
-            ordered[start + uint64(below)] = scores[i]
-            if gains is not None:
-                moved_gains[start + uint64(below)] = gains[i]
+def _higher_and_level(scores: Array, start: uint64, stop: uint64, score: Any) -> tuple[Any, Any]:
+    below, up_to, at = uint64(0), uint64(0), start
+    while at < stop:
+        lower, not_higher = count_below(scores, at, stop, score)
+        below, up_to, at = below + lower, up_to + not_higher, at + uint64(LANES)
+    return stop - start - up_to, up_to - below
 
 
 @summing_kernel
@@ -83,48 +68,61 @@ def _list_ties(
     tie_positives: Array,
     tie_gains: Array,
 ) -> None:
+    """Few positives are ranked by counting. Of many, the next is searched for, or lies sorted."""
     one, count = uint64(1), uint64(0)
+    row_at, size_at = np.empty(direct_ties, uint64), np.empty(direct_ties, uint64)
+    gain_at = np.empty(direct_ties)
     for group in range(len(offsets) - 1):
         start, middle = uint64(bounds[2 * group]), uint64(bounds[2 * group + 1])
         stop = uint64(bounds[2 * group + 2])
-        is_sorted = depth > direct_ties and stop - middle > direct_ties
+        are_few = stop - middle <= direct_ties
+        is_sorted = depth > direct_ties and not are_few
         lowest = score = scores[min(middle, stop - one)]
-        for i in range(middle, stop):
-            lowest, score = min(lowest, scores[i]), max(score, scores[i])
+        if are_few:
+            for i in range(middle, stop):
+                higher, level = _higher_and_level(scores, middle, stop, scores[i])
+                row_at[higher], size_at[higher] = i, level
+                if gains is not None:
+                    gain_at[higher] = gains[i]
+        else:
+            for i in range(middle, stop):
+                lowest, score = min(lowest, scores[i]), max(score, scores[i])
         passed, next_negative = uint64(0), middle
-        while passed < stop - middle and not (len(floors) and score == floors[0]):
+        while passed < stop - middle:
             positives, gain, following = uint64(0), 0.0, lowest
-            higher = level = int32(0)
-            if depth > direct_ties:
+            if are_few:
+                score, positives, gain = scores[row_at[passed]], size_at[passed], gain_at[passed]
+            elif is_sorted:
                 at = stop - passed
                 while at > middle and scores[at - one] == score:
                     at -= one
-                    gain += 1.0 if gains is None else gains[at]
+                    gain += 0.0 if gains is None else gains[at]
                 positives, following = stop - passed - at, scores[max(at, middle + one) - one]
             else:
-                equal = int32(0)
                 for i in range(middle, stop):
-                    equal = int32(equal + int32(scores[i] == score))
                     lower = scores[i] if scores[i] < score else lowest
                     following = lower if lower > following else following
-                    if gains is not None:
-                        gain += gains[i] if scores[i] == score else 0.0
-                positives, gain = uint64(equal), float(equal) if gains is None else gain
+                positives = _higher_and_level(scores, middle, stop, score)[1]
+            if len(floors) and score == floors[0]:
+                break
             if is_sorted:
                 while next_negative > start and scores[next_negative - one] > score:
                     next_negative -= one
-                higher = int32(middle - next_negative)
+                higher = middle - next_negative
                 while next_negative > start and scores[next_negative - one] == score:
                     next_negative -= one
-                level = int32(middle - next_negative - uint64(higher))
+                level = middle - next_negative - higher
             else:
-                for i in range(start, middle):
-                    higher = int32(higher + int32(scores[i] > score))
-                    level = int32(level + int32(scores[i] == score))
-            above = passed + uint64(higher)
-            if above >= depth and passed:
+                higher, level = _higher_and_level(scores, start, middle, score)
+            if passed + higher >= depth and passed:
                 break
-            tie_above[count], tie_rows[count] = above, positives + uint64(level)
+            if gains is None:
+                gain = float(positives)
+            elif not is_sorted and (positives > 1 or not are_few):
+                gain = 0.0
+                for i in range(middle, stop):
+                    gain += gains[i] if scores[i] == score else 0.0
+            tie_above[count], tie_rows[count] = passed + higher, positives + level
             tie_positives[count], tie_gains[count] = positives, gain
             count += one
             passed += positives

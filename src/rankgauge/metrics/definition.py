@@ -34,6 +34,8 @@ class Definition:
     has_chance_level: bool = False
     weighs_pairs: bool = False
     """Whatever its parameters, a group weighs its pairs."""
+    is_light: bool = False
+    """Unless a parameter is set, it makes no temporary arrays, so its blocks may be large."""
     needs: Needs | Callable[..., Needs] = field(default_factory=Needs)
     """A function takes the parameters, and refuses those that have no meaning together."""
     scope: Scope

@@ -49,7 +49,7 @@ def probabilities(scores: Array, logits: bool, negative_sampling_rate: float | N
     return chances
 
 
-def _on_scale(scores: Array, **scale: Any) -> Array:
+def on_scale(scores: Array, **scale: Any) -> Array:
     """`probabilities`, but arrays that already are that stay in their own type."""
     is_plain = isinstance(scores, np.ndarray) and not any(scale.values())
     return scores if is_plain else probabilities(scores, **scale)
@@ -164,7 +164,7 @@ def per_positive(total: float, positives: float) -> float | str:
 
 
 def _pcoc(block: Block, **scale: Any) -> Totals:
-    sums = [_sum(block, _on_scale(block.scores, **scale)), _sum(block, block.labels)]
+    sums = [_sum(block, on_scale(block.scores, **scale)), _sum(block, block.labels)]
     return Totals(sums, len(block.labels), per_positive)
 
 
@@ -197,7 +197,7 @@ def _right(block: Block, threshold: float | None, top_k: int | None, **scale: An
         if top_k is not None:
             raise InputError("top_k needs a score for each class in each row. Set threshold.")
         # 0.5 is exact in every type. Another threshold must not be rounded to the scores'.
-        scores = (_on_scale if threshold is None else probabilities)(scores, **scale)
+        scores = (on_scale if threshold is None else probabilities)(scores, **scale)
         right: Array = (scores > (0.5 if threshold is None else threshold)) == block.labels
         return right.view(library_of(right).uint8)  # type: ignore[no-any-return]
     if threshold is not None or scale["negative_sampling_rate"]:
@@ -237,6 +237,7 @@ _of_errors = partial(
     bounds=(0.0, math.inf),
     better="lower",
     needs=Needs(label="number", score="number"),
+    is_light=True,
     scope="blocks",
 )
 
@@ -262,6 +263,7 @@ PCOC = _of_probabilities(
     name="pcoc",
     explanation="Predicted over actual clicks: the summed probabilities over the summed labels.",
     better="nearer to 1",
+    is_light=True,
     compute=_pcoc,
     row_terms=_pcoc_terms,
 )

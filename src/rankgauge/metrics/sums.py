@@ -13,6 +13,7 @@ from typing import Any, Protocol, Self
 import numpy as np
 
 from rankgauge._types import Array
+from rankgauge.kernels.sorting import sort_cells
 from rankgauge.kernels.ties import Ties
 
 
@@ -29,6 +30,8 @@ class PairSums:
     rows: Array
     exponents: tuple[Array, Array] | None = None
     """If given, `positives` and `negatives` are in units of 2 to these powers."""
+    tied: Array | None = None
+    """The pairs with equal scores, if they were counted on the way."""
 
 
 @dataclass(slots=True)
@@ -92,17 +95,24 @@ class ProbedSums(GroupSums, Protocol):
 
 @dataclass(slots=True)
 class ScoreRange:
-    """The distinct scores of one range, rising, with the weights of each one's two classes."""
+    """The rows of one range of scores, laid out like one group (see `kernels.cells`)."""
 
     scores: Array
-    negatives: Array
-    positives: Array
+    weights: Array | None
+    bounds: Array
+    weight: float
     below: float
     """The weight of all rows in lower ranges."""
     negatives_above: float
     positives_above: float
     total: float
-    rows: int
+    _is_sorted: bool = False
+
+    def sort(self) -> None:
+        """Each class by rising score."""
+        if not self._is_sorted:
+            cells = sort_cells(self.scores, self.weights, self.bounds, np.zeros(1, int))
+            (self.scores, self.weights), self._is_sorted = cells, True
 
 
 @dataclass(slots=True)

@@ -1,29 +1,35 @@
-"""Metrics that sweep over the distinct scores of all rows."""
+"""Metrics that sweep over all rows in the order of their scores."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from rankgauge.kernels.pairs import running_totals
+from rankgauge.kernels.jit import read_only
+from rankgauge.kernels.mid_ranks import cut_cells
+from rankgauge.kernels.pairs import running_totals, weigh_scores
+from rankgauge.kernels.pointwise import add_values
 from rankgauge.metrics.definition import Definition
 from rankgauge.metrics.pointwise import (
     SCALE_PARAMETERS,
+    on_scale,
     per_positive,
-    probabilities,
     probability_needs,
 )
 from rankgauge.metrics.sums import ScoreRange, Totals
 
 _BINS = 10
-_ROUNDING = 1e-12  # a mid-rank exactly on a bin's edge must not depend on the order of a sum
+# A mid-rank exactly on a bin's edge must not depend on the order of a sum.
+_LIMITS = np.arange(1, _BINS) / _BINS - 1e-12
 
 
 def _pr_auc(scores: ScoreRange) -> Totals:
-    positives, negatives = scores.positives[::-1], scores.negatives[::-1]
+    scores.sort()
+    negatives, positives = weigh_scores(scores.scores, scores.weights, scores.bounds)[:, ::-1]
     hits = running_totals(positives, scores.positives_above)
     precisions = hits / (hits + running_totals(negatives, scores.negatives_above))
     sums = [(positives * precisions).sum(), positives.sum()]
-    return Totals(sums, scores.rows, per_positive)
+    return Totals(sums, len(scores.scores), per_positive)
 
 
 def _summed_gaps(weight: float, *gaps: float) -> float:
@@ -31,17 +37,21 @@ def _summed_gaps(weight: float, *gaps: float) -> float:
 
 
 def _ece(scores: ScoreRange, **scale: Any) -> Totals:
-    weights = scores.positives + scores.negatives
-    gaps = scores.positives - weights * probabilities(scores.scores, **scale)
-    limits, weight = np.arange(1, _BINS) / _BINS - _ROUNDING, weights.sum()
-    first, last = limits.searchsorted((scores.below + np.array([0, weight])) / scores.total)
-    sums = [weight, *[0.0] * _BINS]
-    if first == last:  # as most ranges are, it is within one bin
-        sums[1 + first] = gaps.sum()
-    else:
-        mid_ranks = (running_totals(weights, scores.below) - weights / 2) / scores.total
-        sums[1:] = (in_bin.sum() for in_bin in np.split(gaps, mid_ranks.searchsorted(limits)))
-    return Totals(sums, scores.rows, _summed_gaps)
+    limits = _LIMITS * scores.total - scores.below
+    first, last = limits.searchsorted([0, scores.weight])
+    cuts = np.array([scores.bounds[:2], scores.bounds[1:]]).T
+    if first < last:  # most ranges lie within one bin, and need no order
+        scores.sort()
+        passed = None if scores.weights is None else np.append(0, running_totals(scores.weights, 0))
+        cuts = cut_cells(scores.scores, passed, scores.bounds, limits[first:last])
+    chances, gaps = read_only(on_scale(scores.scores, **scale)), [0.0] * _BINS
+    for label, of_class in enumerate(cuts.tolist()):
+        for at, (start, stop) in enumerate(pairwise(of_class), first):
+            weights = None if scores.weights is None else read_only(scores.weights[start:stop])
+            gaps[at] -= add_values(chances[start:stop], weights)
+            if label:
+                gaps[at] += stop - start if weights is None else add_values(weights, None)
+    return Totals([scores.weight, *gaps], len(chances), _summed_gaps)
 
 
 PR_AUC = Definition(

@@ -89,6 +89,16 @@ def test_nothing_is_diagnosed_until_it_is_shown(spark):
     assert caches.isEmpty()
 
 
+def test_a_kept_report_lends_no_rows_to_a_later_one(spark, tmp_path, monkeypatch):
+    """Spark answers from a cache whose plan is equal, even if the files are new."""
+    monkeypatch.setattr(engine_choice, "release_large_logs", lambda: None)
+    options, reports = QUICK | {"diagnosis": True, "score": "new", "engine": "spark"}, []
+    for log in (LOG, LOG.with_columns(-pl.col("new"))):
+        log.write_parquet(tmp_path / "log.parquet")
+        reports.append(rg.evaluate(tmp_path / "log.parquet", **options))
+    assert sum(report.value("gauc") for report in reports) == pytest.approx(1)
+
+
 def test_a_report_outlives_its_session(spark):
     options = QUICK | {"diagnosis": True}
     reports = [rg.evaluate(spark.createDataFrame(LOG.to_arrow()), **options) for _ in range(2)]

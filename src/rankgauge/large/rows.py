@@ -25,6 +25,7 @@ from rankgauge.engines.parted.chunks import (
     concatenate,
     merged,
     numbered,
+    only,
     portable,
     take,
 )
@@ -32,6 +33,7 @@ from rankgauge.engines.parted.datasets import parts_for, sample_size
 from rankgauge.engines.parted.layout import (
     LABEL,
     PER_ROW,
+    WEIGHT,
     Layout,
     score_name,
     top_exponent,
@@ -260,7 +262,7 @@ class _Same:
 
 @dataclass(frozen=True)
 class Fingerprint:
-    """A summary that tells a log from a changed one: rows, and sums of labels and scores."""
+    """A summary that tells a log from a changed one: rows, and sums of its numbers."""
 
     rows: int = 0
     sums: Array = field(default_factory=lambda: np.empty(0))
@@ -268,7 +270,7 @@ class Fingerprint:
     @classmethod
     def of(cls, chunk: Chunk, layout: Layout) -> "Fingerprint":
         labels = read_only(chunk[LABEL])
-        sums = [add_values(labels, None)]
+        sums = [add_values(read_only(c), None) for c in only(chunk, [LABEL, WEIGHT]).values()]
         for scores in (read_only(chunk[score_name(model)]) for model in range(layout.models)):
             sums.append(add_values(scores.ravel(), None))
             sums += [add_values(scores, labels)] if scores.ndim == 1 else []

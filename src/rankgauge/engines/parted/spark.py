@@ -4,6 +4,7 @@ A chunk travels as one binary value, so Spark shuffles a few large values instea
 """
 
 import pickle
+import uuid
 import warnings
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -164,7 +165,10 @@ class Spark:
 
     def run(self, source: Source, rows: int | None, work: Work, keeps: bool) -> tuple[Any, Any]:
         self._require_session()
-        frame, store = _mapped(source.frame, partial(_task, source.decode, work), _PACKED), None
+        task = partial(_task, source.decode, work)
+        # Spark would answer an equal plan from an earlier report's cache, even if files are new.
+        vars(task)["run"] = uuid.uuid4()
+        frame, store = _mapped(source.frame, task, _PACKED), None
         if keeps:
             self._stores.add(store := _Store(frame))
         summaries = frame.where(sql.col("destination") == _SUMMARY)

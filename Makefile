@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench shapes scale coverage clean
+.PHONY: demo test cluster lint bench shapes scale coverage clean
 .PRECIOUS: $(VENV)/.extra-%
 
 demo: $(VENV)/.installed
@@ -10,6 +10,12 @@ demo: $(VENV)/.installed
 
 test: $(VENV)/.extra-test
 	$(BIN)/pytest --numprocesses 2
+
+# Spark's tests again, with executors in processes of their own.
+cluster: $(VENV)/.extra-test
+	SPARK_HOME=$$($(BIN)/python -c 'import pyspark; print(pyspark.__path__[0])') \
+	SPARK_SCALA_VERSION=2.13 SPARK_MASTER='local-cluster[2,1,1024]' \
+	$(BIN)/pytest -k 'spark or shipping'
 
 lint: $(VENV)/.extra-lint
 	$(BIN)/ruff check .

@@ -38,15 +38,15 @@ def typical_seconds(call):
     return in_turns([call], _SECONDS_PER_CALL)[0]
 
 
-def in_turns(calls, each, pick=statistics.median):
+def in_turns(calls, each, pick=statistics.median, runs=_FEWEST_RUNS):
     """Each call's time. They take turns, so that a slow spell of the machine hits them alike.
 
-    A call runs for about `each` seconds in all, and at least three times.
+    A call runs for about `each` seconds in all, and at least `runs` times.
     """
     times = [[] for _ in calls]
     for turn in range(1, _MOST_TURNS + 1):
         for call, own in zip(calls, times, strict=True):
-            while len(own) < min(turn, _FEWEST_RUNS) or sum(own) < each * turn / _MOST_TURNS:
+            while len(own) < min(turn, runs) or sum(own) < each * turn / _MOST_TURNS:
                 own.append(seconds(call))
     return list(map(pick, times))
 

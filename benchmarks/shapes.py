@@ -3,9 +3,11 @@
 `make shapes` prints the tables of docs/benchmarks.md. `CASES` picks functions, or `ways`.
 """
 
+import statistics
 import sys
 import uuid
 import warnings
+from collections import defaultdict
 from functools import cache
 
 import numpy as np
@@ -16,6 +18,7 @@ from benchmarks.functions import FUNCTIONS
 from benchmarks.measure import best_seconds, check_equal, in_turns
 
 SIZES = (1_000, 1_000_000, 10_000_000)
+_GROWN_ROWS = 4 * SIZES[-1]  # both are far beyond the cache
 SHAPES = {
     "half positive": "y",
     "equal scores": "s",
@@ -84,7 +87,7 @@ def _applies(function, shape):
 
 
 def run(functions):
-    found = {}
+    found, growths = {}, defaultdict(list)
     for shape in SHAPES:
         for rows in SIZES:
             columns = columns_of(shape, rows)
@@ -96,6 +99,12 @@ def run(functions):
                 )
                 line = f"{function.ours.__name__}, {shape}, {rows:,}: {1000 * ours:.3g} ms"
                 print(f"{line}, {theirs / ours:.2f}x {peer}", file=sys.stderr, flush=True)
+        grown = columns_of(shape, _GROWN_ROWS)
+        for function in (f for f in functions if _applies(f, shape)):
+            times = in_turns([function.call(columns), function.call(grown)], 0, min, runs=2)
+            growths[function].append(times[1] / times[0])
+            print(f"{function.ours.__name__}, {shape}: {times}", file=sys.stderr, flush=True)
+        del grown
     print("| function | target | 1,000 rows | 1M rows | 10M rows | its worst shape | growth |")
     print("|---|--:|--:|--:|--:|---|--:|")
     for function in functions:
@@ -104,10 +113,10 @@ def run(functions):
         cells = [[r for key, r in ratios.items() if key[1] == rows] for rows in SIZES]
         ranges = " | ".join(f"{min(of_size):.2g} to {max(of_size):.2g}x" for of_size in cells)
         worst = min((key for key in ratios if key[1] > SIZES[0]), key=ratios.get)
-        growth = max(own[s, SIZES[2]][0] / own[s, SIZES[1]][0] for s, _ in own)
+        growth = f"{statistics.median(growths[function]):.1f}x, {max(growths[function]):.1f}x"
         target = 3 if function.sorts else 1
         goal = f"{target}x{' (missed)' * (ratios[worst] < target)}"
-        print(f"| `{function.ours.__name__}` | {goal} | {ranges} | {worst[0]} | {growth:.0f}x |")
+        print(f"| `{function.ours.__name__}` | {goal} | {ranges} | {worst[0]} | {growth} |")
 
 
 def main(words):

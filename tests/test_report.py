@@ -124,6 +124,12 @@ def test_undefined_values_are_null_with_a_note(log):
     assert report.per_group()["gauc(min_rows=99).share"].sum() == 0
 
 
+def test_a_null_slice_is_told_from_the_text(log):
+    report = evaluate(log | {"tag": ["null", None] * 150}, metrics="auc", by="tag")
+    assert set(report.to_polars()["slice"]) == {None, "tag = null", "tag = 'null'"}
+    assert "'null'" in str(report)
+
+
 def test_scored_share_is_reported():
     log = SMALL | {"click": [*SMALL["click"][:-1], 0], "new": [None] * 3 + SMALL["new"][3:]}
     report = evaluate(log, missing="unranked")

@@ -14,7 +14,8 @@ from rankgauge.errors import InputError
 _LEADING_ZERO = r"^[+-]?0\d"  # such as in "007", which is an id and not the number 7
 _PROBED_ROWS = 1_000
 _BOOLEANS = {"true": 1.0, "false": 0.0}
-_NULL_NUMBERS = ["", "na", "n/a", "#n/a", "<na>", "null", "none", "\\n"]
+NULL_WORDS = ["", "na", "n/a", "#n/a", "<na>", "null", "none", "\\n"]
+"""Among numbers and times, in lower case."""
 
 
 def parse_numbers(column: Column) -> pl.Series:
@@ -82,7 +83,7 @@ def _to_numbers(text: pl.Series) -> tuple[pl.Series, pl.Series]:
     """The numbers, and which values are none."""
     numbers = cast_on_all_cores(text, pl.Float64)
     if numbers.null_count() > text.null_count():
-        text = text.str.strip_chars().str.to_lowercase().replace(_NULL_NUMBERS, None)
+        text = text.str.strip_chars().str.to_lowercase().replace(NULL_WORDS, None)
         numbers = text.cast(pl.Float64, strict=False)
         numbers = numbers.fill_null(text.replace_strict(_BOOLEANS, default=None))
     unread = numbers.is_null() & text.is_not_null()

@@ -12,6 +12,7 @@ from rankgauge.columns.convert import Column, to_column
 from rankgauge.columns.distinct import number_rows
 from rankgauge.columns.numbers import located
 from rankgauge.errors import InputError
+from rankgauge.logs.text import NULL_WORDS
 
 _SECONDS = {"w": 604_800, "d": 86_400, "h": 3_600, "m": 60, "s": 1, "ms": 0.001}
 _UNIT_WORDS = {"week": "w", "day": "d", "hour": "h", "minute": "m", "min": "m", "second": "s"}
@@ -136,7 +137,8 @@ def looks_like_dates(text: pl.Series) -> bool:
 
 
 def _tidied(text: pl.Series) -> pl.Series:
-    return text.str.strip_chars().replace(["NULL", "null", "NaT", "None", "NA"], None)
+    text = text.str.strip_chars()
+    return text.set(text.str.to_lowercase().is_in([*NULL_WORDS, "nat"]), None)
 
 
 def times_in_text(column: Column, text: pl.Series) -> pl.Series:

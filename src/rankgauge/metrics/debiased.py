@@ -6,7 +6,7 @@ from rankgauge.columns.needs import Needs
 from rankgauge.metrics.definition import Definition
 from rankgauge.metrics.means import GroupValues, ratio
 from rankgauge.metrics.parameters import Number
-from rankgauge.metrics.sums import GroupSums
+from rankgauge.metrics.sums import SumsWithPropensities
 
 _ROUNDING = 1e-12
 
@@ -19,7 +19,7 @@ def _misfit(total: float, weight: float) -> str | None:
     return None
 
 
-def _debiased_gauc(group: GroupSums, clip: float | None) -> GroupValues:
+def _debiased_gauc(group: SumsWithPropensities, clip: float | None) -> GroupValues:
     # The pair (i, j) weighs x_i - x_i x_j. Of the second terms of (i, j) and (j, i), whatever the
     # scores, exactly one is won.
     with np.errstate(over="ignore", invalid="ignore"):

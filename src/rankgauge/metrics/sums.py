@@ -81,6 +81,8 @@ class GroupSums(Protocol):
     def ideal_ties(self, gain: str) -> Ties:
         """Those of a model that orders rows by their labels."""
 
+
+class SumsWithPropensities(GroupSums, Protocol):
     def clicks(self, least_propensity: float) -> ClickSums: ...
 
 

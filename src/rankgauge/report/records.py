@@ -195,8 +195,13 @@ def _null_if_nan(number: float) -> float | None:
     return None if math.isnan(number) else number
 
 
+def describe_value(value: object) -> str:
+    """Of a slice. Text that reads like a null is quoted."""
+    return "null" if value is None else repr(value) if value == "null" else str(value)
+
+
 def describe_slice(slice_: Slice) -> str:
-    return ", ".join(f"{name} = {'null' if value is None else value}" for name, value in slice_)
+    return ", ".join(f"{name} = {describe_value(value)}" for name, value in slice_)
 
 
 def undefined_values(

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from rankgauge.report import numbers
-from rankgauge.report.records import Comparison, Contents, Result
+from rankgauge.report.records import Comparison, Contents, Result, describe_value
 
 Item = TypeVar("Item")
 Key = TypeVar("Key")
@@ -70,9 +70,7 @@ def slice_tables(contents: Contents, wide: bool) -> list[Table]:
             for result, item in items:
                 cells = _values(result, title) | _context(result)
                 cells |= _differences(item, title) if item else {}
-                values = (
-                    "null" if value is None else str(value) for _, value in result.slice or ()
-                )
+                values = (describe_value(value) for _, value in result.slice or ())
                 lines.append(Line([", ".join(values)], cells, result, item))
             against = f": {model} against {contents.models[0]}" * bool(contents.comparisons)
             tables.append(_table(f"{metric} by {by}{against}", [by], [*order, "groups"], lines))

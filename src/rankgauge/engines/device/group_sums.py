@@ -12,7 +12,7 @@ from rankgauge.engines.device.graded import weigh_pairs
 from rankgauge.engines.device.runs import Runs, changes, order_by
 from rankgauge.kernels.ties import Ties
 from rankgauge.metrics.definition import Metric
-from rankgauge.metrics.sums import ClickSums, GradedSums, PairSums
+from rankgauge.metrics.sums import GradedSums, PairSums
 from rankgauge.metrics.top_k import gains_of
 
 
@@ -135,6 +135,3 @@ class DeviceSums:
         labels = self._given.labels
         assert labels is not None
         return DeviceSums(TensorRows(labels, labels, self._given.keys), self._depth)
-
-    def clicks(self, least_propensity: float) -> ClickSums:
-        raise AssertionError("`has_sums_for` sends debiased metrics to the host")

@@ -29,9 +29,8 @@ class Scanned:
         return scan(locations, glob=False, hive_partitioning=False)
 
 
-def collect_whole(table: pl.LazyFrame) -> dict[str, Array | pl.Series]:
+def collect_whole(table: pl.LazyFrame, rows: int) -> dict[str, Array | pl.Series]:
     """Numbers go straight into whole arrays. `collect` would hold them twice, in pieces too."""
-    rows = table.select(pl.len()).collect().item()
     empty = pl.DataFrame(schema=table.collect_schema())
     arrays = {c.name: np.empty(rows, c.to_numpy().dtype) for c in empty if fits_numpy(c.dtype)}
     pieces = {column.name: [column] for column in empty if column.name not in arrays}

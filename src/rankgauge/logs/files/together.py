@@ -132,7 +132,7 @@ class _Together:
             self._names,
             self._as_text,
             self._collect if is_scanned else self._take,
-            lambda: sum(own.rows for own in self._files),
+            self._rows,
             self.type_of,
             [own.file for own in self._files],
             self._slices if is_scanned else self._batches,
@@ -140,6 +140,9 @@ class _Together:
             self._holds_lists,
             self._look_further,
         )
+
+    def _rows(self) -> int:
+        return sum(own.rows for own in self._files)
 
     def _holds_lists(self, name: str) -> bool:
         first = self._first
@@ -247,7 +250,7 @@ class _Together:
 
     def _collect(self, names: list[str]) -> dict[str, Any]:
         with self._blaming_one_of(names, self._files):
-            return collect_whole(self._query(names, self._files))
+            return collect_whole(self._query(names, self._files), self._rows())
 
     def _slices(self, names: list[str], most: int) -> Iterator[tuple[int, Callable[[], Chunk]]]:
         def load(files: list[Opened], span: slice | None) -> Chunk:

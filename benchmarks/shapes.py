@@ -86,6 +86,10 @@ def _applies(function, shape):
     return SHAPES[shape] in {_ROLES.get(name, name) for name in function.arguments.split()}
 
 
+def _ratio(number):
+    return f"{float(f'{number:.2g}'):g}"
+
+
 def run(functions):
     found, growths = {}, defaultdict(list)
     for shape in SHAPES:
@@ -111,7 +115,9 @@ def run(functions):
         own = {key[1:]: times for key, times in found.items() if key[0] is function}
         ratios = {key: theirs / ours for key, (ours, _, theirs) in own.items()}
         cells = [[r for key, r in ratios.items() if key[1] == rows] for rows in SIZES]
-        ranges = " | ".join(f"{min(of_size):.2g} to {max(of_size):.2g}x" for of_size in cells)
+        ranges = " | ".join(
+            f"{_ratio(min(of_size))} to {_ratio(max(of_size))}x" for of_size in cells
+        )
         worst = min((key for key in ratios if key[1] > SIZES[0]), key=ratios.get)
         growth = f"{statistics.median(growths[function]):.1f}x, {max(growths[function]):.1f}x"
         target = 3 if function.sorts else 1

@@ -34,8 +34,7 @@ _SPARK_ROW_BYTES = 24
 
 
 def is_for_spark(source: Any, engine: str) -> bool:
-    is_opened = is_instance(source, "rankgauge.logs.spark_sources", "SparkSource")
-    return engine == "spark" or is_opened or is_instance(source, "pyspark.sql", "DataFrame")
+    return engine == "spark" or is_instance(source, "pyspark.sql", "DataFrame")
 
 
 def open_for_engine(source: Any, settings: Settings) -> "Source | SparkSource":
@@ -71,7 +70,9 @@ def _part_rows(room: int, request: Request, stored: int) -> int:
 
 
 @contextmanager
-def opened(source: Any, request: Request, in_parts: bool = False) -> Iterator["Reading | LargeLog"]:
+def opened(
+    source: "Source | SparkSource", request: Request, in_parts: bool = False
+) -> Iterator["Reading | LargeLog"]:
     """A `Reading` if the log fits in memory.
 
     Spill files and Spark's caches go when nothing refers to them, or on an error.
@@ -79,7 +80,6 @@ def opened(source: Any, request: Request, in_parts: bool = False) -> Iterator["R
     settings, stages = request.settings, [task.stage for task in request.tasks]
     folder = memory_limit.spill_folder(settings.temp_dir)
     with_rows = settings.intervals and not all(stage.cluster for stage in stages)
-    source = open_for_engine(source, settings)
     backend: Backend
     if not isinstance(source, Source):
         from rankgauge.engines.parted.spark import Spark

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from rankgauge.diagnosis import ByObjective, When
-from rankgauge.engine_choice import opened
+from rankgauge.engine_choice import open_for_engine, opened
 from rankgauge.errors import InputError
 from rankgauge.large.groups import table_of
 from rankgauge.large.objectives import LargeObjectives
@@ -53,7 +53,7 @@ class ReadAgain:
 
         assert self.request is not None
         request = replace(self.request, breakdowns=[])
-        with opened(self.source, request, in_parts=True) as log:
+        with opened(open_for_engine(self.source, request.settings), request, in_parts=True) as log:
             assert isinstance(log, LargeLog)
             objectives = LargeObjectives(log, request, diagnosis)
             yield objectives, (checked(t) for t in tasks if t.stage.name in self.fingerprints)

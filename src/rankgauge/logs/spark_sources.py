@@ -45,7 +45,6 @@ class SparkSource:
 
 def session_of(source: Any) -> Any:
     """One that is started here logs nothing, since its failures are told in a sentence."""
-    source = source.frame if isinstance(source, SparkSource) else source
     if session := getattr(source, "sparkSession", None) or SparkSession.getActiveSession():
         return session
     for name in ("SQLQueryContextLogger", "DataFrameQueryContextLogger"):
@@ -55,8 +54,6 @@ def session_of(source: Any) -> Any:
 
 
 def open_frame(session: Any, source: Any, options: TextOptions) -> SparkSource:
-    if isinstance(source, SparkSource):
-        return source
     if hasattr(source, "sparkSession"):
         return SparkSource(source)
     if (given := as_paths(source)) is None:

@@ -39,11 +39,11 @@ def _summed_gaps(weight: float, *gaps: float) -> float:
 def _ece(scores: ScoreRange, **scale: Any) -> Totals:
     limits = _LIMITS * scores.total - scores.below
     first, last = limits.searchsorted([0, scores.weight])
-    cuts = np.array([scores.bounds[:2], scores.bounds[1:]]).T
+    passed = None
     if first < last:  # most ranges lie within one bin, and need no order
         scores.sort()
         passed = None if scores.weights is None else np.append(0, running_totals(scores.weights, 0))
-        cuts = cut_cells(scores.scores, passed, scores.bounds, limits[first:last])
+    cuts = cut_cells(scores.scores, passed, scores.bounds, limits[first:last])
     chances, gaps = read_only(on_scale(scores.scores, **scale)), [0.0] * _BINS
     for label, of_class in enumerate(cuts.tolist()):
         for at, (start, stop) in enumerate(pairwise(of_class), first):

@@ -69,7 +69,7 @@ def measure(function, shape, columns, only=None):
     """Our seconds, and the fastest peer's name and seconds. `only` names the one to try."""
     value = (ours := function.call(columns))()
     calls = {name: c for name, c in function.peers(columns).items() if only in (None, name)}
-    found = {name: best_seconds(call, enough=0.1) for name, call in calls.items()}
+    found = {name: best_seconds(call, enough=_SECONDS_EACH) for name, call in calls.items()}
     # The top-K peers break ties as they fall.
     breaks_ties = function.tolerance == 1e-3 and function.sorts and shape == "equal scores"
     if function.tolerance and not breaks_ties:

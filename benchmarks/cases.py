@@ -136,9 +136,7 @@ CASES = [
     Case("gauc, balanced labels", None, EVEN(click_rate=0.5)),
     Case("gauc, 1,000 rows", 5, log(1_000, 20)),
     Case("gauc, 1M rows", 8, log(M, 20_000)),
-    Case(
-        "pooled auc", 6, EVEN(keep="ys"), _of(rg.auc, *"ys"), partial(peers.rapidstats, "roc_auc")
-    ),
+    Case("pooled auc", 6, EVEN(keep="ys"), _of(rg.auc, *"ys"), peers.auc),
     Case("exact xauc", 6, EVEN(_watch_time, "s"), _of(rg.xauc, *"ys"), peers.kendalltau),
     Case("gxauc", 1 / 4, EVEN(_with_watch_time), _of(rg.gxauc, "watch", *"sg"), _our_gauc, None),
     Case("ndcg@10", 6, EVEN(), _of(rg.ndcg_at_k, *"ysg", k=10), partial(peers.top_k, "ndcg"), 1e-5),
@@ -161,13 +159,7 @@ CASES = [
         peers.torch_cross_entropy,
         1e-5,
     ),
-    Case(
-        "pr_auc",
-        4,
-        EVEN(keep="ys"),
-        _of(rg.pr_auc, *"ys"),
-        partial(peers.rapidstats, "average_precision"),
-    ),
+    Case("pr_auc", 4, EVEN(keep="ys"), _of(rg.pr_auc, *"ys"), peers.pr_auc),
     Case("unique_ratio", 20, _codes, _of(rg.unique_ratio, "s"), peers.torch_unique),
     Case(
         "five metrics at once",

@@ -113,22 +113,21 @@ def _pointwise(ours, formula, label="y"):
     return Function(ours, f"{label} s", partial(_torch, formula, label), False, 1e-3)
 
 
-_ROC_AUC = partial(peers.rapidstats, "roc_auc")
 _TOP_K = (rg.recall_at_k, rg.precision_at_k, rg.hit_rate_at_k, rg.ndcg_at_k, rg.map_at_k, rg.mrr)
 FUNCTIONS = [
-    Function(rg.auc, "y s", _ROC_AUC),
+    Function(rg.auc, "y s", peers.auc),
     Function(rg.gauc, "y s g", _gauc),
     Function(rg.uauc, "y s g", _gauc, tolerance=None),
     Function(rg.debiased_gauc, "y s g", partial(_polars, debiased_ranks, "ysgp")),
     *(Function(f, "watch s", _kendalltau, tolerance=None) for f in (rg.xauc, rg.pnr)),
     *(Function(f, "watch s g", _pairs_in_groups, tolerance=None) for f in (rg.gxauc, rg.gpnr)),
-    Function(rg.multiclass_auc, "class matrix", partial(_by_class, _ROC_AUC)),
+    Function(rg.multiclass_auc, "class matrix", partial(_by_class, peers.auc)),
     Function(rg.multiclass_gauc, "class matrix g", partial(_by_class, _gauc)),
     *(
         Function(f, "y s g", partial(_top_k, f.__name__.removesuffix("_at_k")), tolerance=1e-3)
         for f in _TOP_K
     ),
-    Function(rg.pr_auc, "y s", partial(peers.rapidstats, "average_precision")),
+    Function(rg.pr_auc, "y s", peers.pr_auc),
     Function(rg.ece, "y s", partial(_polars, binned_ranks, "ys"), tolerance=1e-6),
     _pointwise(rg.log_loss, functional.binary_cross_entropy),
     Function(rg.normalized_entropy, "y s", peers.torch_cross_entropy, False, 1e-3),

@@ -62,17 +62,15 @@ def key_names(columns):
 def gauc(columns):
     keys = key_names(columns)
     queries = [weighted_cumulative_sum] if "w" in columns else [rank_over, rank_in_group_by]
-    return on_both_engines(columns, queries, keys) | _duckdb(columns, keys)
+    return on_both_engines(columns, queries, keys) | duckdb_window(columns, keys)
 
 
 def two_models(columns):
     """The sum of the AUC and GAUC of `base` and `s`. Polars may run the four queries together."""
     tables = [pl.DataFrame(columns).lazy().select("y", "g", s=model) for model in ("base", "s")]
-    p = Y.sum().cast(pl.Float64)
-    auc = ((S.rank() * Y).sum() - p * (p + 1) / 2) / (p * (pl.len() - p))
 
     def run(query, engine):
-        queries = [q for table in tables for q in (table.select(auc), query(table, ["g"]))]
+        queries = [q for table in tables for q in (by_rank(table), query(table, ["g"]))]
         return sum(result.item() for result in pl.collect_all(queries, engine=engine))
 
     return {
@@ -117,7 +115,7 @@ def in_duckdb(columns, sql):
     return lambda: connection.execute(sql).fetchall()[0][0]
 
 
-def _duckdb(columns, keys):
+def duckdb_window(columns, keys):
     sql = (_WEIGHTED_SQL if "w" in columns else WINDOW_SQL).format(keys=", ".join(keys))
     return {"DuckDB window": in_duckdb(columns, sql)}
 
@@ -182,11 +180,53 @@ def top_k(metric, columns):
     return on_both_engines(columns, queries, metric)
 
 
-def rapidstats(function, columns):
-    from rapidstats import metrics
+def by_rank(table):
+    p = Y.sum().cast(pl.Float64)
+    return table.select(((S.rank() * Y).sum() - p * (p + 1) / 2) / (p * (pl.len() - p)))
 
-    labels, scores = pl.Series(columns["y"]).cast(pl.Boolean), pl.Series(columns["s"])
-    return {"rapidstats": partial(getattr(metrics, function), labels, scores)}
+
+def _ties_from_the_top(table):
+    ties = table.group_by("s").agg(n=pl.len().cast(pl.Float64), p=Y.sum().cast(pl.Float64))
+    return ties.sort("s", descending=True)
+
+
+def by_ties(table):
+    n, p = pl.col("n"), pl.col("p")
+    return _ties_from_the_top(table).select(
+        ((n - p) * (p.cum_sum() - p / 2)).sum() / (p.sum() * (n - p).sum())
+    )
+
+
+def precision_by_ties(table):
+    n, p = pl.col("n"), pl.col("p")
+    return _ties_from_the_top(table).select((p * p.cum_sum() / n.cum_sum()).sum() / p.sum())
+
+
+def precision_by_sort(table):
+    hits = Y.cast(pl.Float64).cum_sum()
+    ranked = table.sort("s", descending=True).select("s", hits=hits, n=pl.row_index() + 1)
+    ends, hits = ranked.filter(S.ne_missing(S.shift(-1))), pl.col("hits")
+    return ends.select(((hits - hits.shift(fill_value=0)) * hits / pl.col("n")).sum() / hits.max())
+
+
+def polars_ds(columns, metric):
+    from polars_ds import query_binary_metrics, query_roc_auc
+
+    table = pl.DataFrame(columns).cast({"y": pl.UInt32})
+    if metric == "roc_auc":
+        query = query_roc_auc("y", "s")
+    else:  # this function takes only float64
+        table, query = table.cast({"s": pl.Float64}), query_binary_metrics("y", "s").struct[metric]
+    return {"polars-ds": lambda: table.select(query).item()}
+
+
+def _pooled(queries, metric, columns):
+    rows = {name: columns[name] for name in "ys"}
+    return on_both_engines(rows, queries) | polars_ds(rows, metric)
+
+
+auc = partial(_pooled, [by_rank, by_ties], "roc_auc")
+pr_auc = partial(_pooled, [precision_by_ties, precision_by_sort], "avg_precision")
 
 
 def kendalltau(columns):

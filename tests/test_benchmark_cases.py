@@ -1,10 +1,21 @@
-"""The benchmark's cases, large enough for the tuned paths, against all of its peers."""
+"""The benchmark's cases, large enough for the tuned paths, against its peers."""
+
+from importlib.util import find_spec
 
 import pytest
 
+from benchmarks import peers
 from benchmarks.cases import CASES
 
 pytestmark = pytest.mark.filterwarnings("ignore::rankgauge.UndefinedMetricWarning")
+
+
+@pytest.fixture(autouse=True)
+def _only_installed_peers(monkeypatch):
+    """Only the benchmarks install these two. Each of their cases has Polars queries too."""
+    for package, peer in {"duckdb": "duckdb_window", "polars_ds": "polars_ds"}.items():
+        if not find_spec(package):
+            monkeypatch.setattr(peers, peer, lambda *_: {})
 
 
 @pytest.mark.parametrize("case", [c for c in CASES if c.tolerance], ids=lambda case: case.name)

@@ -1,10 +1,10 @@
 """Type names shared by every layer."""
 
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
-Missing: TypeAlias = Literal["error", "drop", "unranked"]
-Slice: TypeAlias = tuple[tuple[str, str | int | float | bool | None], ...]
+type Array = NDArray[Any]
+type Missing = Literal["error", "drop", "unranked"]
+type Slice = tuple[tuple[str, str | int | float | bool | None], ...]
 """Columns with their values."""

@@ -7,7 +7,7 @@ import tomllib
 from collections.abc import Mapping
 from datetime import timedelta
 from pathlib import Path
-from typing import Any, Literal, TypeAlias, TypeVar
+from typing import Any, Literal
 
 import msgspec
 
@@ -15,8 +15,7 @@ from rankgauge._types import Missing
 from rankgauge.errors import InputError, prefixed, unknown_name
 from rankgauge.pipeline_config import as_settings, is_pipeline_config, read_towers
 
-Names: TypeAlias = str | list[str]
-Kind = TypeVar("Kind")
+type Names = str | list[str]
 
 # As they are typed in a shell.
 _SEPARATORS = {"\\t": "\t", "tab": "\t"} | dict.fromkeys(
@@ -238,7 +237,7 @@ def _propensity(given: Any) -> str | dict[float, float] | Estimate:
     return convert(given, Estimate, "propensity")
 
 
-def convert(data: Any, kind: type[Kind], path: str) -> Kind:
+def convert[Kind](data: Any, kind: type[Kind], path: str) -> Kind:
     fields = getattr(kind, "__struct_fields__", ())
     for key in data if fields and isinstance(data, dict) else ():
         if key not in fields:
@@ -249,10 +248,9 @@ def convert(data: Any, kind: type[Kind], path: str) -> Kind:
         problem, _, at = str(error).partition(" - at `$")
         place = (path + at.rstrip("`")).lstrip(".")
         if choice := re.fullmatch(r"Invalid enum value '(.*)'", problem):
-            choices = kind.__annotations__[place.rpartition(".")[2]]
-            raise unknown_name(
-                f"value for {place}:", choice[1], re.findall(r"'(\w+)'", str(choices))
-            ) from None
+            hint = kind.__annotations__[place.rpartition(".")[2]]
+            choices = re.findall(r"'(\w+)'", str(getattr(hint, "__value__", hint)))
+            raise unknown_name(f"value for {place}:", choice[1], choices) from None
         raise InputError(f"Wrong value for {place}: {problem}.") from None
 
 

@@ -8,14 +8,10 @@ import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
 
 import numpy as np
 
 from rankgauge._types import Array
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 # A block stays in the cache between the NumPy calls made on it.
 BLOCK_ROWS = 1 << 18
@@ -41,7 +37,7 @@ def thread_count() -> int:
     return min(cores, int(limit)) if limit.isdecimal() and int(limit) > 0 else cores
 
 
-def in_threads(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+def in_threads[Item, Result](work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """`[work(item) for item in items]`, with the items started in order."""
     helpers = min(thread_count(), len(items)) - 1 if len(items) > 1 else 0
     if not helpers:
@@ -80,7 +76,7 @@ def in_threads(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Re
     return [results[index] for index in range(len(items))]
 
 
-def streamed(
+def streamed[Item, Result](
     work: Callable[[Item], Result], items: Iterable[Item], workers: int
 ) -> Generator[Result, None, None]:
     """`map(work, items)` on so many threads, which take only a few items ahead."""
@@ -104,7 +100,9 @@ def blocks(rows: int, size: int = BLOCK_ROWS) -> list[slice]:
     return [slice(start, min(start + size, rows)) for start in range(0, rows, size)]
 
 
-def over_blocks(work: Callable[[slice], Result], rows: int, size: int = BLOCK_ROWS) -> list[Result]:
+def over_blocks[Result](
+    work: Callable[[slice], Result], rows: int, size: int = BLOCK_ROWS
+) -> list[Result]:
     """Run a light pass over the rows, block by block."""
     if rows <= size:
         return [work(slice(0, rows))]
@@ -113,6 +111,6 @@ def over_blocks(work: Callable[[slice], Result], rows: int, size: int = BLOCK_RO
     return in_threads(work, blocks(rows, size))
 
 
-def in_long_blocks(reduce: Callable[[Array], Result], values: Array) -> list[Result]:
+def in_long_blocks[Result](reduce: Callable[[Array], Result], values: Array) -> list[Result]:
     """One result for each block. A single pass needs no cache, so its blocks are large."""
     return over_blocks(lambda block: reduce(values[block]), len(values), _LIGHT_PASS_ROWS)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, Literal, TypeAlias, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from rankgauge.engines.memory import compute
 from rankgauge.errors import InputError, warn_undefined
 from rankgauge.metrics.definition import Definition, Metric
 
-Weighting: TypeAlias = Literal["impressions", "clicks", "uniform", "pairs"] | Mapping[Any, float]
+type Weighting = Literal["impressions", "clicks", "uniform", "pairs"] | Mapping[Any, float]
 
 
 def value_of(
@@ -35,7 +35,7 @@ def value_of(
         raise InputError("For custom weights, pass a mapping from group id to weight as weighting.")
     metric = definition.bind(options)
     outcome = None
-    if is_on_device(y_score) and missing in get_args(Missing):
+    if is_on_device(y_score) and missing in get_args(Missing.__value__):
         from rankgauge.arrays.device import outcome_on_device
 
         outcome = outcome_on_device(metric, y_true, y_score, sample_weight, groups)

@@ -1,14 +1,13 @@
 """Kinds of flag, and their values as keywords. Nested settings are written as in the TOML file."""
 
 from enum import StrEnum
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 from typer import Option
 
 from rankgauge.errors import InputError
 
-Texts: TypeAlias = list[str] | None
-Value = TypeVar("Value")
+Texts = list[str] | None  # Typer does not see through a `type` statement
 
 _ADVICE = " Write it as in a config file, with text and odd names in double quotes; see --help."
 
@@ -51,7 +50,7 @@ def entry(flag: str, example: str) -> Any:
     return Option(flag, metavar="TOML", help=f"{example} Repeat it.")
 
 
-def only(flag: str, values: list[Value] | None) -> Value | None:
+def only[Value](flag: str, values: list[Value] | None) -> Value | None:
     """Beside flags that repeat, silently keeping the last value would mislead."""
     if values and len(values) > 1:
         raise InputError(f"{flag} is given {len(values)} times, but takes one value.")

@@ -18,7 +18,7 @@ from rankgauge.errors import InputError, unknown_name
 from rankgauge.kernels.jit import read_only
 
 MOST_ROWS = 2**31 - 1  # two cells for each row can then be numbered in 32 bits
-_MISSING_RULES = get_args(Missing)
+_MISSING_RULES = get_args(Missing.__value__)
 
 
 @dataclass(slots=True)

@@ -2,7 +2,7 @@
 
 import weakref
 from collections.abc import Callable, Mapping
-from typing import Any, Literal, TypeAlias, TypeVar
+from typing import Any, Literal
 
 from rankgauge.diagnosis.evidence import Evidence
 from rankgauge.diagnosis.findings import find
@@ -11,9 +11,8 @@ from rankgauge.errors import InputError
 from rankgauge.report.charts import Chart
 from rankgauge.report.records import Contents, Finding
 
-When: TypeAlias = Literal["never", "when shown", "now", "now, with charts"]
-ByObjective: TypeAlias = Mapping[str | None, Evidence]
-Answer = TypeVar("Answer")
+type When = Literal["never", "when shown", "now", "now, with charts"]
+type ByObjective = Mapping[str | None, Evidence]
 
 _holding_large_logs: "weakref.WeakSet[Diagnosis]" = weakref.WeakSet()
 
@@ -66,7 +65,9 @@ class Diagnosis:
             _holding_large_logs.discard(self)
             self._charts, self._evidence, self._read_again = charts, {}, None
 
-    def _try(self, question: Callable[..., list[Answer]], subject: str) -> list[Answer] | None:
+    def _try[Answer](
+        self, question: Callable[..., list[Answer]], subject: str
+    ) -> list[Answer] | None:
         """The report's values must still be shown when its log is gone."""
         try:
             answers, self._failure = self._ask(question), []
@@ -75,7 +76,7 @@ class Diagnosis:
             answers, self._failure = None, [Finding("unavailable", None, text)]
         return answers
 
-    def _ask(self, question: Callable[..., list[Answer]]) -> list[Answer]:
+    def _ask[Answer](self, question: Callable[..., list[Answer]]) -> list[Answer]:
         if (evidence := self._evidence) is None:
             assert self._read_again is not None
             evidence = self._evidence = self._read_again()

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -21,9 +21,9 @@ from rankgauge.threads import in_threads, thread_count
 
 SHOWN_AT = "shown at"
 
-OfGroups: TypeAlias = Callable[[Any, Chunk], tuple[dict[int, Chunk], Any]]
+type OfGroups = Callable[[Any, Chunk], tuple[dict[int, Chunk], Any]]
 """Takes whole groups (`Arranged` or `Giants`), and each one's unit."""
-OfRows: TypeAlias = Callable[[Arranged], Any]
+type OfRows = Callable[[Arranged], Any]
 """Takes rows whose groups may be cut."""
 
 

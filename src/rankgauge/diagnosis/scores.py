@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -18,7 +18,7 @@ from rankgauge.kernels.sorting import rising_bits
 from rankgauge.metrics.means import times_power_of_two
 from rankgauge.metrics.pointwise import probabilities
 
-Scale: TypeAlias = tuple[bool, float | None]
+type Scale = tuple[bool, float | None]
 """How scores are read as probabilities: `logits` and `negative_sampling_rate`."""
 
 _STEP_BITS = 16

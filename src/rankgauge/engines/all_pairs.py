@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import cache
-from typing import TypeAlias
 
 import numpy as np
 
@@ -16,7 +15,7 @@ from rankgauge.metrics.graded import PairCounter
 from rankgauge.metrics.sums import Block, PooledPairs
 from rankgauge.threads import in_threads
 
-Fetch: TypeAlias = Callable[[Array], Block]
+type Fetch = Callable[[Array], Block]
 """The rows at these positions."""
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -17,10 +17,8 @@ from rankgauge.metrics.top_k import gains_of
 
 WHOLE_LIST = 2**31
 
-Value = TypeVar("Value")
 
-
-class _once(Generic[Value]):
+class _once[Value]:
     """`cached_property`, which before Python 3.12 makes the threads of all parts take turns."""
 
     def __init__(self, compute: Callable[[Any], Value]) -> None:

@@ -1,7 +1,7 @@
 """Move rows and summaries between the processes of a torch.distributed group."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 import torch.distributed as dist
@@ -9,8 +9,6 @@ from torch import Tensor
 
 from rankgauge.columns.tensors import TensorRows
 from rankgauge.errors import InputError
-
-Item = TypeVar("Item")
 
 _SAMPLED_VALUES = 1024
 _MIXER = 0x9E3779B97F4A7C15 - 2**64
@@ -28,7 +26,7 @@ class Ranks:
         if together and is_distributed() and dist.get_rank(group) >= 0:
             self.rank, self.size = dist.get_rank(group), dist.get_world_size(group)
 
-    def gather(self, work: Callable[[], Item]) -> list[Item]:
+    def gather[Item](self, work: Callable[[], Item]) -> list[Item]:
         """Each rank's result. An error on one is raised on all, so that none is left waiting."""
         if self.size == 1:
             return [work()]

@@ -1,7 +1,6 @@
 """Compute the metrics for each slice of the rows."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
 import numpy as np
 
@@ -11,10 +10,8 @@ from rankgauge.kernels import buckets
 from rankgauge.kernels.jit import read_only
 from rankgauge.threads import in_threads, thread_count
 
-Result = TypeVar("Result")
 
-
-def over_slices(
+def over_slices[Result](
     rows: Rows,
     codes: Array,
     count: int,

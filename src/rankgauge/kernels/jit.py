@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
@@ -10,12 +10,12 @@ from numba.core import event
 
 from rankgauge._types import Array
 
-Function = TypeVar("Function", bound=Callable[..., Any])
-
 _WORDS = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
 
 
-def _compile(function: Function, fastmath: bool | set[str]) -> Function:
+def _compile[Function: Callable[..., Any]](
+    function: Function, fastmath: bool | set[str]
+) -> Function:
     options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
     try:
         compiled = numba.njit(cache=True, fastmath=fastmath, **options)(function)
@@ -24,12 +24,12 @@ def _compile(function: Function, fastmath: bool | set[str]) -> Function:
     return cast(Function, compiled)
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile on first use, to run without the GIL."""
     return _compile(function, fastmath=False)
 
 
-def summing_kernel(function: Function) -> Function:
+def summing_kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """A kernel whose floating-point sums may be reordered, so that they vectorise."""
     return _compile(function, fastmath={"reassoc"})
 

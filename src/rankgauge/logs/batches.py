@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import TypeAlias
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -10,14 +10,14 @@ import polars as pl
 from rankgauge.engines.parted.chunks import Chunk, concatenate, length
 from rankgauge.engines.parted.local import in_batches
 
-Loaders: TypeAlias = Iterator[tuple[int, Callable[[], Chunk]]]
+type Loaders = Iterator[tuple[int, Callable[[], Chunk]]]
 """For each batch: its rows, and a function that loads it."""
 
 ROW = "\0row"
 """A column with a number of its own for each row. No name in a file has that character."""
 
 
-class Batch(Chunk):
+class Batch(dict[str, Any]):
     """A chunk whose rows are still as they were in the log."""
 
     first_row = 0

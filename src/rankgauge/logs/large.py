@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -34,7 +34,7 @@ from rankgauge.logs.plan import Stage, choosing_rows, named_in
 from rankgauge.logs.table import Recipe, Table
 from rankgauge.settings import Derived, Estimate, Join, LabelRule, Settings, listed
 
-PipelineWork: TypeAlias = Callable[[Pipeline], tuple[dict[int, Chunk], Any]]
+type PipelineWork = Callable[[Pipeline], tuple[dict[int, Chunk], Any]]
 _KEY = "\0key"
 
 

@@ -3,14 +3,14 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 from rankgauge.columns.needs import Needs
 from rankgauge.errors import unknown_name
 from rankgauge.metrics.parameters import Parameter
 from rankgauge.metrics.sums import Terms
 
-Scope: TypeAlias = Literal[
+type Scope = Literal[
     "groups",  # GroupSums -> GroupValues
     "range pairs",  # PairSums of one range of scores, and the range's place -> Summary
     "score ranges",  # ScoreRange -> Summary

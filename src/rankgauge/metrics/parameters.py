@@ -4,7 +4,6 @@ import math
 from contextlib import suppress
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import TypeAlias
 
 import numpy as np
 
@@ -72,4 +71,4 @@ class Flag:
         return bool(value)
 
 
-Parameter: TypeAlias = Choice | Count | Number | Flag
+type Parameter = Choice | Count | Number | Flag

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,7 +24,7 @@ class Cells(NamedTuple):
     clicks: Array
 
 
-Fold: TypeAlias = Callable[[Callable[[Cells], Any]], Any]
+type Fold = Callable[[Callable[[Cells], Any]], Any]
 """Adds up a summary over parts that hold whole pairs. None if there are no cells."""
 
 

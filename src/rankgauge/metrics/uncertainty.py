@@ -30,7 +30,7 @@ def influence_of(units: Terms, value: float, keys: Array | None = None) -> Influ
     return Influence(u, effective_units(powers), keys)
 
 
-def effective_units(powers: Sequence[float]) -> Array:
+def effective_units(powers: Sequence[float] | Array) -> Array:
     """Satterthwaite's counts, from the sums of h^1.5, h^2 and h^3.
 
     A unit's own value varies less the more rows it has. So its part of the variance goes with h if

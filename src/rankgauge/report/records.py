@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 from rankgauge._types import Slice
 from rankgauge.errors import counted
@@ -12,7 +12,7 @@ from rankgauge.metrics.definition import Metric
 from rankgauge.metrics.inference import Interval, PairedTest
 from rankgauge.metrics.sums import Outcome
 
-Verdict: TypeAlias = Literal["better", "worse", "different", "same", "unclear"]
+type Verdict = Literal["better", "worse", "different", "same", "unclear"]
 
 
 @dataclass

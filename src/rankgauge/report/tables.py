@@ -3,13 +3,10 @@
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
 from rankgauge.report import numbers
 from rankgauge.report.records import Comparison, Contents, Result, describe_value
 
-Item = TypeVar("Item")
-Key = TypeVar("Key")
 Cells = dict[str, str]
 """By the column's title."""
 
@@ -77,7 +74,7 @@ def slice_tables(contents: Contents, wide: bool) -> list[Table]:
     return tables
 
 
-def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
+def grouped[Item, Key](items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
     groups: dict[Key, list[Item]] = {}
     for item in items:
         groups.setdefault(key(item), []).append(item)

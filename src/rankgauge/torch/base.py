@@ -6,7 +6,7 @@ to every rank, cast it with the parent module, and share it between metrics that
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import msgspec
 import torch
@@ -17,7 +17,7 @@ from rankgauge.columns.convert import DEVICE_TYPES
 from rankgauge.engines.ranks import ALONE, Ranks
 from rankgauge.errors import InputError
 
-Value: TypeAlias = Tensor | dict[str, Tensor]
+type Value = Tensor | dict[str, Tensor]
 
 FORMAT = 1
 _HEADER = "header"

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import reduce
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,7 +12,7 @@ import torch
 from rankgauge.columns.tensors import NAMES, TensorRows
 from rankgauge.errors import InputError
 
-Layout: TypeAlias = dict[str, tuple[torch.dtype, tuple[int, ...]]]
+type Layout = dict[str, tuple[torch.dtype, tuple[int, ...]]]
 """By column: its type, and the shape of a row."""
 
 _GROWTH = 8  # a new chunk has room for this fraction of the rows so far

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -17,7 +17,7 @@ from rankgauge.kernels import buckets
 from rankgauge.kernels.distinct import deal_keys, hash_rows
 from rankgauge.kernels.jit import read_only
 
-Chunk: TypeAlias = dict[str, Any]
+type Chunk = dict[str, Any]
 
 MOST_CODES = 1 << 15  # of `buckets.by_code`
 

@@ -7,16 +7,16 @@ a dataset or a backend, and must not change their chunk.
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol
 
 import polars as pl
 
 from rankgauge.engines.parted.chunks import MOST_CODES, Chunk, Sample, by_hash, length, merged
 from rankgauge.errors import FailedPassError
 
-Work: TypeAlias = Callable[[Chunk], tuple[dict[int, Chunk], Any]]
+type Work = Callable[[Chunk], tuple[dict[int, Chunk], Any]]
 """From a chunk: rows to keep, by destination, and a summary."""
-Change: TypeAlias = Callable[[Chunk], Chunk]
+type Change = Callable[[Chunk], Chunk]
 
 _SLACK = 1.3  # parts come out uneven
 _SAMPLES_PER_PART, _FEWEST_SAMPLES = 64, 4096

@@ -9,7 +9,7 @@ from contextlib import closing, contextmanager
 from functools import partial
 from itertools import groupby
 from operator import itemgetter
-from typing import Any, TypeAlias
+from typing import Any
 
 import polars as pl
 
@@ -18,7 +18,7 @@ from rankgauge.engines.parted.datasets import Work
 from rankgauge.engines.parted.shelves import Shelf, SpillFiles
 from rankgauge.threads import streamed
 
-Source: TypeAlias = Callable[[], Iterable[Callable[[], Chunk]]]
+type Source = Callable[[], Iterable[Callable[[], Chunk]]]
 """Gives a loader for each chunk, so that a chunk is loaded by the thread that uses it."""
 
 

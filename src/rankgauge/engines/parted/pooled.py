@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial, reduce
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -21,10 +21,10 @@ from rankgauge.metrics.definition import Metric
 from rankgauge.metrics.pair import PooledAuc
 from rankgauge.metrics.sums import Block, Outcome, PooledPairs, Terms
 
-Metrics: TypeAlias = dict[int, Metric]
-Outcomes: TypeAlias = dict[tuple[int, int, int], Outcome]
+type Metrics = dict[int, Metric]
+type Outcomes = dict[tuple[int, int, int], Outcome]
 """By list, metric and model."""
-TermsOf: TypeAlias = Mapping[int, Mapping[int, Callable[[Chunk], Terms]]]
+type TermsOf = Mapping[int, Mapping[int, Callable[[Chunk], Terms]]]
 """By list and subject, the terms of some of the list's rows."""
 
 

@@ -7,7 +7,7 @@ place is the rows that equal a frequent value; there may be any number, and they
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from rankgauge.engines.parted.datasets import Dataset, Dealt, parts_for
 
 LIST, SCORE = "list", "score"
 
-RangeWork: TypeAlias = Callable[[int, int, Chunk], tuple[Chunk | None, Any]]
+type RangeWork = Callable[[int, int, Chunk], tuple[Chunk | None, Any]]
 """From a list, a place and rows of both: rows to keep, and a summary."""
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -23,7 +23,7 @@ from rankgauge.engines.parted.layout import GIANT, Layout
 from rankgauge.engines.parted.lists import Listing, Lists
 from rankgauge.metrics.sums import GroupWithoutWeight
 
-Look: TypeAlias = Callable[[int, Any, Chunk], tuple[dict[int, Chunk], Any]]
+type Look = Callable[[int, Any, Chunk], tuple[dict[int, Chunk], Any]]
 """From a list, some of its groups (`Arranged` or `Giants`) and the chunk of their example rows."""
 
 

@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from itertools import zip_longest
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from rankgauge._types import Array
 from rankgauge.engines.parted.chunks import Chunk, concatenate
 from rankgauge.errors import FailedPassError
 
-Address: TypeAlias = Sequence[int]
+type Address = Sequence[int]
 """A file, a place in it and a size."""
 
 

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 from urllib.parse import unquote
 
 from rankgauge.errors import InputError
@@ -18,7 +18,7 @@ from rankgauge.logs.failures import blaming
 from rankgauge.memory_limit import spill_folder
 from rankgauge.settings import is_url
 
-PathLike: TypeAlias = str | os.PathLike[str]
+type PathLike = str | os.PathLike[str]
 STANDARD_INPUT = "-"
 
 # Writers keep their markers, checksums and unfinished files under such names.

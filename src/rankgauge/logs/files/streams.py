@@ -6,12 +6,12 @@ import re
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import IO, Any, Literal, TypeAlias
+from typing import IO, Any, Literal
 
 from rankgauge.errors import InputError
 from rankgauge.logs.files.paths import File
 
-Format: TypeAlias = Literal["Parquet", "Arrow", "an Arrow stream", "ORC", "JSON Lines", "text"]
+type Format = Literal["Parquet", "Arrow", "an Arrow stream", "ORC", "JSON Lines", "text"]
 
 BLOCK_BYTES = 1 << 23
 SAMPLE_BYTES = 1 << 16

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from functools import partial
 from itertools import groupby
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import polars as pl
 
@@ -24,7 +24,7 @@ from rankgauge.logs.source import Source
 from rankgauge.settings import TextOptions
 from rankgauge.threads import blocks, streamed
 
-Opened: TypeAlias = Scanned | Delimited | JsonLines | Orc | ArrowStream
+type Opened = Scanned | Delimited | JsonLines | Orc | ArrowStream
 
 _DAMAGED = "It may be damaged or cut short. A glob can pick some of a folder's files."
 _REMOTE = (

@@ -2,7 +2,7 @@
 
 Logs are drawn user by user from a large simulated population, whose own values are the truth. The
 population holds each user twice, the second time with the two models swapped, so they are exactly
-equally good. `make coverage` prints the table of docs/uncertainty.md.
+equally good. `make coverage` prints the tables of docs/uncertainty.md.
 """
 
 import os
@@ -22,6 +22,8 @@ LOGS_BY_USERS = {100: 4_000, 1_000: 2_000, 10_000: 1_000}
 _POPULATION = 100_000
 # Without a cap, the one largest user would decide the truth of metrics that weigh by pairs.
 _MOST_ROWS = 1_000
+FEW_POSITIVES, _FEW_USERS = (6, 12, 30, 100), 200
+RARE = {"click": {"label": "click", "metrics": ["pcoc", "ne", "gpnr", "auc", "gauc", "log_loss"]}}
 
 CLICK_METRICS = [
     *("gauc", "uauc", "gauc(weighting=clicks)", "gauc(weighting=pairs)", "auc", "accuracy"),
@@ -89,6 +91,26 @@ def population(design, users=_POPULATION):
     return Population(np.append(0, np.tile(sizes, 2).cumsum()), columns)
 
 
+@cache
+def rare_population(rate, users=2 * _POPULATION):
+    """Users of 10 rows that seldom hold a click. Both models predict twice the true rate."""
+    random = np.random.default_rng(3)
+    user = np.repeat(np.arange(users), 10)
+    appeal = random.standard_normal(len(user)) + random.standard_normal(users)[user]
+    chance = np.exp(appeal) * (rate / np.exp(appeal).mean())
+    first, second = (
+        np.minimum(2 * chance * random.lognormal(-0.125, 0.5, len(user)), 0.9) for _ in range(2)
+    )
+    columns = {
+        "click": np.tile(random.random(len(user)) < chance, 2),
+        "query": np.zeros(2 * len(user), int),
+        "a": np.append(first, second),
+        "b": np.append(second, first),
+        "user": np.append(user, user + users),
+    }
+    return Population(np.arange(0, 2 * len(user) + 1, 10), columns)
+
+
 def evaluate(log, objectives):
     models = {m: {o: f"{m}_classes" if o == "stars" else m for o in objectives} for m in "ab"}
     debiases = "seen" in objectives
@@ -130,14 +152,13 @@ def _column(case):
     return rates(population(design), users, LOGS_BY_USERS[users])
 
 
-def main():
-    cases = [(design, users) for design in DESIGNS for users in LOGS_BY_USERS]
-    workers = len(os.sched_getaffinity(0))
-    os.environ["OMP_NUM_THREADS"] = "1"
-    with ProcessPoolExecutor(workers, get_context("spawn")) as pool:
-        columns = list(pool.map(_column, cases))
-    print(f"| metric | {' | '.join(f'{design}, {users:,}' for design, users in cases)} |")
-    print("|---|" + "--:|" * len(cases))
+def _rare_column(positives):
+    return rates(rare_population(positives / (10 * _FEW_USERS)), _FEW_USERS, 4_000, RARE)
+
+
+def _print_table(titles, columns):
+    print(f"| metric | {' | '.join(titles)} |")
+    print("|---|" + "--:|" * len(titles))
     for objective, metric in columns[0]:
         cells = [
             f"{100 * covered:.1f} / {100 * significant:.1f}"
@@ -148,6 +169,17 @@ def main():
         ]
         variant = {"buy": ", funnel stage", "combined": ", combined"}.get(objective, "")
         print(f"| `{metric}`{variant} | {' | '.join(cells)} |")
+    print(flush=True)
+
+
+def main():
+    cases = [(design, users) for design in DESIGNS for users in LOGS_BY_USERS]
+    os.environ["OMP_NUM_THREADS"] = "1"
+    with ProcessPoolExecutor(os.process_cpu_count(), get_context("spawn")) as pool:
+        titles = [f"{design}, {users:,}" for design, users in cases]
+        _print_table(titles, list(pool.map(_column, cases)))
+        titles = [f"{count} positives" for count in FEW_POSITIVES]
+        _print_table(titles, list(pool.map(_rare_column, FEW_POSITIVES)))
 
 
 if __name__ == "__main__":

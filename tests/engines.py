@@ -70,7 +70,7 @@ CASES = {
             "metrics": _PLAIN,
             "group_weight": "value",
             "propensity": "seen",
-            "by": "country",
+            "by": ["country", "item"],
         },
         "weights": {
             "metrics": _WEIGHTED,
@@ -113,6 +113,7 @@ CASES = {
             "score": ["holed", "new"],
             "missing": "unranked",
             "metrics": ["auc", "gauc", "ndcg@3", "recall@999", "mrr", "pr_auc", "xauc"],
+            "by": "query",
         },
         "conditions": {
             "where": ["item < 3", "watch * 1.0 / (1 + query) < 12 OR country = 'CN'"],

@@ -87,7 +87,7 @@ def test_rounding_does_not_decide():
         "base": [6.5, *range(10)],
         "new": [7.5, *range(10)],
     }
-    report = evaluate(log, ["gauc.diff > 0.1", "gauc.diff <= 0.1"])
+    report = evaluate(log, ["gauc.diff > 0.1", "gauc.diff >= 0.1"])
     assert [gate.passed for gate in report.gates] == [False, True]
 
 

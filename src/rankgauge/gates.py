@@ -26,6 +26,13 @@ _GATE = re.compile(
     rf"\s*(?P<subject>.+?)\s*(?P<operator>{'|'.join(_OPERATORS)})\s*"
     r"(?P<number>[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d{1,3})?)\s*(?P<percent>%?)\s*"
 )
+# Each difference, with the one that stands in its place when better and worse are swapped.
+_MIRRORED = {
+    "diff": "diff",
+    "diff_low": "diff_high",
+    "diff_high": "diff_low",
+    "rela_impr": "rela_impr",
+}
 _METRIC_AND_FIELD = re.compile(r"(?P<metric>[\w@ ]+(?:\([^()]*\))?)\s*(?:\.\s*(?P<field>\w+))?")
 # By field, what a report needs in order to have it.
 _FIELDS = {
@@ -34,9 +41,10 @@ _FIELDS = {
         "value rows_used": "",
         "ci_low ci_high std_error units effective_units": "intervals",
         "groups_used": "groups",
-        "chance": "top-K",
+        "chance": "top-K catalogue",
         "raw same_position": "debiased",
-        "coverage all_rows": "funnel",
+        "coverage": "funnel",
+        "all_rows": "funnel ranks",
         "sampled_pairs": "sample",
         "diff": "models",
         "diff_low diff_high diff_std_error p_value p_adjusted detectable_diff": "models intervals",
@@ -63,6 +71,9 @@ def parse_gates(request: Request, metrics: Mapping[str | None, Sequence[Metric]]
     for text in listed(request.settings.gate):
         with prefixed(f"Gate {text!r}"):
             gates.append(_parse(text, request, metrics))
+    for gate in gates:
+        with prefixed(f"Gate {gate.text!r}"):
+            _check_direction(gate, gates)
     return gates
 
 
@@ -130,6 +141,8 @@ def _check_field(field: str, metric: Metric, objective: str | None, request: Req
         "AUC": (definition.has_rela_impr, "a metric of the AUC family"),
         "groups": (is_own and definition.scope == "groups", "one objective's grouped metric"),
         "top-K": (is_own and definition.has_chance_level, "one objective's top-K metric"),
+        "catalogue": (request.has_chance_levels, "a score in every row, and not 'unranked'"),
+        "ranks": (metric.needs.ranks, "a metric that judges the order of the scores"),
         "debiased": (is_own and metric.needs.propensity, "one objective's debiased_gauc"),
         "funnel": (after, "an objective that comes after another"),
         "sample": (is_own and sampled, "one objective's sampled xauc"),
@@ -140,6 +153,33 @@ def _check_field(field: str, metric: Metric, objective: str | None, request: Req
     for is_met, what in (conditions[need] for need in _FIELDS[field]):
         if not is_met:
             raise InputError(f"{metric.text} will have no {field} here. That needs {what}.")
+
+
+def _check_direction(gate: Gate, gates: Sequence[Gate]) -> None:
+    """Refuses a gate on a difference that gets easier to pass as the model gets worse."""
+    if gate.field not in _MIRRORED or gate.operator[0] not in "<>":
+        return
+    better, name = gate.metric.definition.better, gate.metric.text
+    if better == {">": "higher", "<": "lower"}[gate.operator[0]]:
+        return
+    flipped = gate.operator.translate(str.maketrans("<>", "><"))
+    subject = name if gate.objective is None else f"{gate.objective}.{name}"
+    mirrored = f"{subject}.{_MIRRORED[gate.field]} {flipped} {0 - gate.limit:.15g}"
+    if better != "nearer to 1":
+        raise InputError(
+            f"It gets easier to pass as the model gets worse, since {better} is better for {name}. "
+            f"Write '{mirrored}'."
+        )
+    alike = (g for g in gates if (g.objective, g.metric) == (gate.objective, gate.metric))
+    if not any(
+        g.field in (*_MIRRORED, "value", "ci_low", "ci_high") and g.operator[0] == flipped[0]
+        for g in alike
+    ):
+        raise InputError(
+            f"{name} is best at 1, so a far worse model passes a bound on one side of its "
+            f"difference. Bound the other side too, as in '{mirrored}', or gate the value, as in "
+            f"'{subject}.ci_low > 0.9' with '{subject}.ci_high < 1.1'."
+        )
 
 
 def check_gates(gates: Sequence[Gate], contents: Contents) -> list[GateResult]:

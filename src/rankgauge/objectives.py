@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
+from functools import cache
 
 import numpy as np
 
@@ -15,8 +16,10 @@ from rankgauge.columns.rows import Rows
 from rankgauge.columns.series import to_series
 from rankgauge.diagnosis.evidence import Evidence
 from rankgauge.diagnosis.inspected import InMemory
+from rankgauge.engines.group_sums import depth_of
 from rankgauge.engines.memory import compute
-from rankgauge.engines.slices import over_slices
+from rankgauge.engines.placements import placements_of
+from rankgauge.engines.slices import cuts_groups, over_slices
 from rankgauge.engines.units import first_split_group
 from rankgauge.engines.wanted import Computed, Wanted
 from rankgauge.errors import InputError, prefixed
@@ -60,13 +63,15 @@ def evaluate_objective(
     selection = pipeline.selections[stage.name]
     evaluated = Evaluated(RowCounts(len(pipeline.loaded.filtered), dict(selection.dropped)))
     metrics = task.metrics
-    wanted = Wanted(True, settings.intervals, settings.intervals and task.share is not None)
+    wanted = Wanted(
+        request.has_chance_levels, settings.intervals, settings.intervals and task.share is not None
+    )
     if isinstance(settings.propensity, Estimate) and any(m.needs.propensity for m in metrics):
         evaluated.propensities = estimate_propensities(pipeline, stage, settings)
 
-    def checked(selection: Selection) -> Rows:
+    def checked(selection: Selection, task: Task = task) -> Rows:
         inputs = inputs_of(pipeline, task, selection, evaluated.propensities)
-        return check_rows(inputs, [metric.needs for metric in metrics], settings.missing)
+        return check_rows(inputs, [metric.needs for metric in task.metrics], settings.missing)
 
     try:
         rows = checked(selection) if len(selection.table) else None
@@ -118,21 +123,26 @@ def evaluate_objective(
         )
     if stage.after is not None:
         everything = pipeline.select(replace(stage, after=None), pipeline.loaded.filtered)
+        ranking = task.rank_metrics_only()
         try:
-            on_all_rows = compute(checked(everything), metrics)
+            on_all_rows = (
+                compute(checked(everything, ranking), ranking.metrics) if ranking.metrics else None
+            )
         except InputError:  # such as labels that exist only after the earlier stage
             on_all_rows = None
         weighing = np.flatnonzero(pipeline.weighing(everything.table))
         ids = pipeline.inputs(replace(stage, scores=[]), everything, bool(stage.group)).ids
         groups = len(number_rows([column.subset(weighing) for column in ids])[1]) if ids else 0
-        add_funnel(overall, on_all_rows, len(weighing), groups)
+        add_funnel(overall, task, on_all_rows, len(weighing), groups)
     evaluated.results += results_of(request, task, overall, None)
     if overall.parts:
         names = [*stage.group, SESSION][: len(rows.id_columns)]
         evaluated.groups = KeptGroups.of(overall.parts, metrics, names, rows.ids_at)
+    placed = cache(lambda: replace(rows, placements=placements_of(rows)))
     for breakdown in breakdowns:
         codes = narrowed(selection.narrowed(breakdown.codes))
-        by_code = over_slices(rows, codes, len(breakdown.slices), computed_on, positions)
+        sliced = placed() if depth_of(metrics) and cuts_groups(rows, codes) else rows
+        by_code = over_slices(sliced, codes, len(breakdown.slices), computed_on, positions)
         for code, slice_ in breakdown.slices.items():
             if by_code[code] is not None:
                 evaluated.results += results_of(request, task, by_code[code], slice_)
@@ -226,11 +236,14 @@ def add_uncorrected(
             _put_beside(outcome, **dict(zip(("raw", "same_position"), values, strict=True)))
 
 
-def add_funnel(computed: Computed, on_all_rows: Computed | None, rows: int, groups: int) -> None:
-    for key, outcome in computed.outcomes.items():
-        used = outcome.groups_used
-        _put_beside(
-            outcome,
-            coverage=outcome.rows_used / rows if used is None else used / groups,
-            all_rows=on_all_rows.outcomes[key].value if on_all_rows else math.nan,
-        )
+def add_funnel(
+    computed: Computed, task: Task, on_all_rows: Computed | None, rows: int, groups: int
+) -> None:
+    """`on_all_rows` has the task's rank metrics."""
+    ranking = task.rank_metrics_only().metrics
+    for (at, model), outcome in computed.outcomes.items():
+        used, metric = outcome.groups_used, task.metrics[at]
+        _put_beside(outcome, coverage=outcome.rows_used / rows if used is None else used / groups)
+        if metric in ranking:
+            found = on_all_rows and on_all_rows.outcomes[ranking.index(metric), model]
+            _put_beside(outcome, all_rows=found.value if found else math.nan)

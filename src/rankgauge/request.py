@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from rankgauge.errors import InputError, unknown_name
 from rankgauge.logs.plan import Stage
@@ -26,6 +26,9 @@ class Task:
     metrics_are_default: bool
     share: float | None
 
+    def rank_metrics_only(self) -> "Task":
+        return replace(self, metrics=[metric for metric in self.metrics if metric.needs.ranks])
+
 
 @dataclass(frozen=True)
 class Request:
@@ -33,6 +36,11 @@ class Request:
     models: list[str]
     tasks: list[Task]
     breakdowns: list[list[str]]
+
+    @property
+    def has_chance_levels(self) -> bool:
+        """Chance depends on the whole catalogue, which a log of candidates does not show."""
+        return self.settings.missing != "unranked"
 
 
 def check_request(settings: Settings) -> Request:

@@ -53,6 +53,8 @@ def _inputs(
 ) -> Inputs:
     needs = metric.needs
     if groups is None and metric.definition.has_chance_level:
+        if metric.options["weighting"] == "custom":
+            raise InputError("A mapping as weighting needs group ids. Pass flat arrays and groups.")
         return _from_lists(y_true, y_score, sample_weight)
     as_scores = to_column if needs.matrix == "never" else to_column_or_matrix
     return Inputs(

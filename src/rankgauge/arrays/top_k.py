@@ -1,10 +1,13 @@
 """Top-K metrics. Every function takes its input as `recall_at_k` does."""
 
+from collections.abc import Mapping
 from typing import Any, Literal
 
 from rankgauge._types import Missing
 from rankgauge.arrays.call import value_of
 from rankgauge.metrics import top_k
+
+type Weighting = Literal["uniform"] | Mapping[Any, float]
 
 
 def recall_at_k(
@@ -14,6 +17,7 @@ def recall_at_k(
     *,
     k: int,
     average: Literal["macro", "micro"] = "macro",
+    weighting: Weighting = "uniform",
     empty_groups: Literal["skip", "zero"] = "skip",
     sample_weight: Any = None,
     missing: Missing = "error",
@@ -29,6 +33,7 @@ def recall_at_k(
             with a list in each row.
         k: The cut-off.
         average: "micro" gives all hits over all positives.
+        weighting: "uniform", or a mapping from group id to weight, which needs `groups`.
         empty_groups: A group without a positive is left out, or counts as 0.
         sample_weight: Only 0, which leaves a row out, and 1.
         missing: As for `auc`. An "unranked" row is never a hit, but counts among the positives.
@@ -45,6 +50,7 @@ def recall_at_k(
         groups,
         k=k,
         average=average,
+        weighting=weighting,
         empty_groups=empty_groups,
     )
 
@@ -55,6 +61,7 @@ def precision_at_k(
     groups: Any = None,
     *,
     k: int,
+    weighting: Weighting = "uniform",
     empty_groups: Literal["skip", "zero"] = "skip",
     sample_weight: Any = None,
     missing: Missing = "error",
@@ -72,6 +79,7 @@ def precision_at_k(
         missing,
         groups,
         k=k,
+        weighting=weighting,
         empty_groups=empty_groups,
     )
 
@@ -82,6 +90,7 @@ def hit_rate_at_k(
     groups: Any = None,
     *,
     k: int,
+    weighting: Weighting = "uniform",
     empty_groups: Literal["skip", "zero"] = "skip",
     sample_weight: Any = None,
     missing: Missing = "error",
@@ -99,6 +108,7 @@ def hit_rate_at_k(
         missing,
         groups,
         k=k,
+        weighting=weighting,
         empty_groups=empty_groups,
     )
 
@@ -110,6 +120,7 @@ def ndcg_at_k(
     *,
     k: int,
     gain: Literal["linear", "exponential"] = "linear",
+    weighting: Weighting = "uniform",
     empty_groups: Literal["skip", "zero"] = "skip",
     sample_weight: Any = None,
     missing: Missing = "error",
@@ -131,6 +142,7 @@ def ndcg_at_k(
         groups,
         k=k,
         gain=gain,
+        weighting=weighting,
         empty_groups=empty_groups,
     )
 
@@ -141,6 +153,7 @@ def map_at_k(
     groups: Any = None,
     *,
     k: int,
+    weighting: Weighting = "uniform",
     empty_groups: Literal["skip", "zero"] = "skip",
     sample_weight: Any = None,
     missing: Missing = "error",
@@ -151,7 +164,15 @@ def map_at_k(
     0.25
     """
     return value_of(
-        top_k.MAP, y_true, y_score, sample_weight, missing, groups, k=k, empty_groups=empty_groups
+        top_k.MAP,
+        y_true,
+        y_score,
+        sample_weight,
+        missing,
+        groups,
+        k=k,
+        weighting=weighting,
+        empty_groups=empty_groups,
     )
 
 
@@ -161,6 +182,7 @@ def mrr(
     groups: Any = None,
     *,
     k: int | None = None,
+    weighting: Weighting = "uniform",
     empty_groups: Literal["skip", "zero"] = "skip",
     sample_weight: Any = None,
     missing: Missing = "error",
@@ -171,5 +193,13 @@ def mrr(
     0.5
     """
     return value_of(
-        top_k.MRR, y_true, y_score, sample_weight, missing, groups, k=k, empty_groups=empty_groups
+        top_k.MRR,
+        y_true,
+        y_score,
+        sample_weight,
+        missing,
+        groups,
+        k=k,
+        weighting=weighting,
+        empty_groups=empty_groups,
     )

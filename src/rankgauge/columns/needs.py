@@ -19,6 +19,11 @@ class Needs:
     """False if row weights other than 0 and 1 have no meaning."""
     propensity: bool = False
 
+    @property
+    def ranks(self) -> bool:
+        """Whether the metric judges the scores' order, and not their values."""
+        return self.score in ("order", "binned")
+
     def is_binary(self, score_width: int) -> bool:
         return self.label == "binary" or (self.label == "class" and not score_width)
 

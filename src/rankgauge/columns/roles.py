@@ -44,18 +44,22 @@ def to_labels(column: Numbers, needs: Sequence[Needs], classes: int) -> tuple[Ar
 
 def _check_real_labels(column: Numbers, need: Needs, classes: int) -> None:
     values, purpose = column.values, f"for {need.metric}"
-    discard = "Leave out rows that mean 'discard' (often -1)"
     if need.is_binary(classes):
         fix = (
-            f"{discard}, or turn the label into a condition such as label > 0. Real labels suit "
-            "xauc, ndcg, and gxauc unless it weighs by clicks. Are labels and scores swapped?"
+            "Turn the label into a condition such as label > 0, which keeps the other rows as "
+            "negatives. Real labels suit xauc, ndcg, and gxauc unless it weighs by clicks. Are "
+            "labels and scores swapped?"
         )
         rule = f"0 or 1 (or boolean) {purpose}"
         raise bad_values(column.source, rule, values, (values != 0) & (values != 1), fix)
     if values.dtype.kind == "f":
-        _require(column, f"finite {purpose}", "Correct these rows or leave them out.", np.isfinite)
+        _require(column, f"finite {purpose}", "Correct these rows.", np.isfinite)
     if most := LARGEST_LABEL.get(need.label):
-        _require(column, f">= 0 {purpose}", f"{discard}.", lambda label: label >= 0)
+        fix = (
+            "Give these rows the label 0, as CASE WHEN label < 0 THEN 0 ELSE label END does. "
+            "Leaving them out would move the rows below them up."
+        )
+        _require(column, f">= 0 {purpose}", fix, lambda label: label >= 0)
         fix = "Use gain=linear." if need.label == "exponent" else "Scale the labels down."
         _require(
             column, f"at most {most:g} {purpose}", fix, lambda label: label <= np.float64(most)

@@ -53,6 +53,8 @@ class Rows:
     group_weights: Array | None = None
     """NaN where a row has none."""
     propensities: Array | None = None
+    placements: Sequence[Array] = ()
+    """For top-K metrics in slices; see `engines.placements`."""
     id_columns: Sequence[Column] = ()
     kept: Array | None = None
     """Each row's position in the input, if rows were dropped."""
@@ -69,7 +71,7 @@ class Rows:
 
     def arrays(self) -> list[Array]:
         """Every array with an entry for each row, once."""
-        found = [getattr(self, name) for name in _PER_ROW]
+        found = [getattr(self, name) for name in _PER_ROW] + list(self.placements)
         found += [array for model in self.models for array in (model.order, model.values)]
         return list({id(array): array for array in found if array is not None}.values())
 
@@ -81,4 +83,5 @@ class Rows:
             replace(model, order=others[id(model.order)], values=others.get(id(model.values)))
             for model in self.models
         ]
-        return replace(self, models=models, **changes)
+        placements = [others[id(array)] for array in self.placements]
+        return replace(self, models=models, placements=placements, **changes)

@@ -172,7 +172,7 @@ def _is_clear(outcomes: list[Outcome], model: int, case: _Case) -> bool:
     own, spread = outcomes[model], outcomes[model].paired
     if spread is None or case.confidence is None:
         return True
-    test = paired_test(own.value, outcomes[0].value, spread, case.confidence, (0, 1))
+    test = paired_test(own.value, outcomes[0].value, spread, case.confidence, case.evidence.lead)
     return not test.p_value > 1 - case.confidence
 
 
@@ -184,7 +184,7 @@ def _ties(case: _Case) -> Iterator[str]:
         within = " within a group" if case.evidence.grouped else ""
         yield (
             f"Many scores tie: of the pairs{within} whose labels differ, {in_words(figures)}. "
-            "The scores may be rounded, missing, or blind to the item."
+            "The scores may be rounded, or blind to the item."
         )
 
 

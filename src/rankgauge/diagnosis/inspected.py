@@ -66,7 +66,7 @@ class InMemory:
         self.has_matrices = rows.models[0].order.ndim > 1
         self._arranged, self._rows, self._intervals = arranged, None, intervals
         if not arranged and not self.has_matrices and (self.binary or self.grouped):
-            models = [Scores(model.order) for model in rows.models]
+            models = [Scores(model.order, floor=model.floor) for model in rows.models]
             bare = replace(rows, models=models, group_weights=None, propensities=None)
             self._rows = replace(bare, id_columns=(), kept=None).with_arrays(
                 lambda a: read_only(a.copy())

@@ -1,6 +1,6 @@
 """A part's columns, arranged by group, as the grouped metrics take them."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -27,6 +27,8 @@ class Arranged:
     example_rows: Array | None
     clusters: Array | None = None
     """Each group's, unless the groups themselves are the units."""
+    placements: Sequence[Array] = ()
+    """In a slice: one column for each model, and a last one for `CONSTANT_MODEL`."""
     _sums: dict[int, ModelSums] = field(default_factory=dict, init=False)
 
     @property
@@ -42,16 +44,18 @@ class Arranged:
         return self.groups.positive_rows
 
     def sums_of(self, model: int) -> ModelSums:
+        placements = self.placements[model] if self.placements else None
         if model == CONSTANT_MODEL:
-            return ModelSums(self.groups, np.zeros_like(self.scores[0]))
+            return ModelSums(self.groups, np.zeros_like(self.scores[0]), None, placements)
         if model not in self._sums:
-            self._sums[model] = ModelSums(self.groups, self.scores[model], self.floors[model])
+            scores, floor = self.scores[model], self.floors[model]
+            self._sums[model] = ModelSums(self.groups, scores, floor, placements)
         return self._sums[model]
 
     def afresh(self) -> "Arranged":
-        """For pair metrics, without what was worked out so far. Unranked rows are one tie."""
+        """The same rows for pair metrics, without what was worked out so far."""
         groups = replace(self.groups, depth=0, propensities=None, ideal_ties={})
-        return Arranged(groups, self.scores, [None] * len(self.scores), None, self.clusters)
+        return Arranged(groups, self.scores, self.floors, None, self.clusters)
 
 
 def arrange(
@@ -63,18 +67,21 @@ def arrange(
 ) -> list[Callable[[], Arranged]]:
     """A maker for each part. `depth` is the largest K, and `clusters` has a key for each row."""
     shared = {name: c for name in _SHARED_COLUMNS if (c := getattr(rows, name)) is not None}
-    columns = [*[model.order for model in rows.models], *shared.values()]
+    placements = rows.placements if depth else ()
+    columns = [*[model.order for model in rows.models], *placements, *shared.values()]
     floors = [model.floor for model in rows.models]
+    end = len(floors) + len(placements)
     track_rows |= clusters is not None or weight_of_group is not None or "group_weights" in shared
 
     def finish(make: Callable[[], Part]) -> Arranged:
         part = make()
         groups = Groups(part.bounds, depth)
         if shared or weight_of_group is not None:
-            arranged = dict(zip(shared, part.columns[len(floors) :], strict=True))
+            arranged = dict(zip(shared, part.columns[end:], strict=True))
             _add_columns(groups, arranged, rows, part, weight_of_group)
         of_groups = None if clusters is None else clusters[part.example_rows]
-        return Arranged(groups, part.columns[: len(floors)], floors, part.example_rows, of_groups)
+        scores, placed = part.columns[: len(floors)], part.columns[len(floors) : end]
+        return Arranged(groups, scores, floors, part.example_rows, of_groups, placed)
 
     return [partial(finish, make) for make in cut_by_group(rows, columns, track_rows)]
 

@@ -2,31 +2,19 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 
 from rankgauge._types import Array
+from rankgauge.engines.placements import placed_ties
 from rankgauge.kernels import decay, graded, pairs
 from rankgauge.kernels.jit import read_only
 from rankgauge.kernels.profiles import write_group_means
-from rankgauge.kernels.ties import Ties, list_ties
+from rankgauge.kernels.ties import WHOLE_LIST, Ties, list_ties
 from rankgauge.metrics.definition import Metric
 from rankgauge.metrics.sums import ClickSums, GradedSums, PairSums
 from rankgauge.metrics.top_k import gains_of
-
-WHOLE_LIST = 2**31
-
-
-class _once[Value]:
-    """`cached_property`, which before Python 3.12 makes the threads of all parts take turns."""
-
-    def __init__(self, compute: Callable[[Any], Value]) -> None:
-        self._compute = compute
-
-    def __get__(self, instance: object, _: type) -> Value:
-        value = vars(instance)[self._compute.__name__] = self._compute(instance)
-        return value
 
 
 def depth_of(metrics: Iterable[Metric]) -> int:
@@ -60,15 +48,15 @@ class Groups:
     ideal_ties: dict[str, Ties] = field(default_factory=dict)
     """By gain; filled when it is first asked for."""
 
-    @_once
+    @cached_property
     def rows(self) -> Array:
         return np.diff(self.bounds[::2])
 
-    @_once
+    @cached_property
     def positive_rows(self) -> Array:
         return np.asarray(self.bounds[2::2] - self.bounds[1::2])
 
-    @_once
+    @cached_property
     def real_labels(self) -> Array:
         if self.labels is not None:
             return self.labels
@@ -76,20 +64,28 @@ class Groups:
             np.tile(np.array([0, 1], np.float32), len(self.rows)), np.diff(self.bounds)
         )
 
-    @_once
+    @cached_property
     def decayed_by_cell(self) -> tuple[Array, Array]:
         return decay.rescale(self.weights, self.ages, self.bounds)
 
-    @_once
+    @cached_property
     def scaled_by_group(self) -> tuple[Array, Array]:
         return decay.rescale(self.weights, self.ages, self.bounds[::2].copy())
 
 
 class ModelSums:
-    __slots__ = ("_floor", "_graded", "_groups", "_pairs", "_scores", "_ties")
+    __slots__ = ("_floor", "_graded", "_groups", "_pairs", "_placements", "_scores", "_ties")
 
-    def __init__(self, groups: Groups, scores: Array, floor: float | None = None) -> None:
+    def __init__(
+        self,
+        groups: Groups,
+        scores: Array,
+        floor: float | None = None,
+        placements: Array | None = None,
+    ) -> None:
+        """`placements` are for a slice, whose rows keep their places in the whole groups."""
         self._groups, self._scores, self._floor = groups, scores, floor
+        self._placements = placements
         self._pairs: PairSums | None = None
         self._graded: GradedSums | None = None
         self._ties: dict[str, Ties] = {}
@@ -135,8 +131,10 @@ class ModelSums:
         gain = "linear" if groups.labels is None else gain  # the gains of 0 and 1 are alike
         if gain not in self._ties:
             gains = None if groups.labels is None else gains_of(groups.labels, gain)
-            self._ties[gain] = list_ties(
-                self._scores, gains, groups.bounds, groups.depth, self._floor
+            self._ties[gain] = (
+                list_ties(self._scores, gains, groups.bounds, groups.depth, self._floor)
+                if self._placements is None
+                else placed_ties(self._placements, gains, groups.bounds, groups.depth)
             )
         return self._ties[gain]
 
@@ -154,6 +152,12 @@ class ModelSums:
     def tied_pairs(self) -> Array:
         tied = self._pairs.tied if self._pairs else None
         return pairs.group_aucs(self._scores, self._groups.bounds)[2] if tied is None else tied
+
+    def unranked_rows(self) -> Array | None:
+        if self._floor is None:
+            return None
+        so_far = np.append(0, (self._scores == self._floor).cumsum())
+        return np.diff(so_far[self._groups.bounds]).reshape(-1, 2).T
 
     def mean_scores(self, change: Callable[[Array], Array] | None = None) -> Array:
         groups, weights = self._groups, None

@@ -1,14 +1,21 @@
 """Compute the metrics for each slice of the rows."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
 from rankgauge._types import Array
 from rankgauge.columns.rows import Rows
+from rankgauge.engines.units import first_split_group
 from rankgauge.kernels import buckets
 from rankgauge.kernels.jit import read_only
 from rankgauge.threads import in_threads, thread_count
+
+
+def cuts_groups(rows: Rows, codes: Array) -> bool:
+    """Whether some group has rows in several slices."""
+    return first_split_group(replace(rows, clusters=codes)) is not None
 
 
 def over_slices[Result](

@@ -10,7 +10,7 @@ from rankgauge.kernels.distinct import factorize
 from rankgauge.kernels.jit import read_only
 from rankgauge.kernels.units import add_by_unit, write_influences
 from rankgauge.metrics.sums import Influence, Outcome, Terms
-from rankgauge.metrics.uncertainty import effective_units, influence_of
+from rankgauge.metrics.uncertainty import effective_units, influence_of, tilt_of
 from rankgauge.threads import blocks, in_threads
 
 _BLOCK_ROWS = 1 << 15  # a few float64 temporaries of this length fit the cache
@@ -63,11 +63,11 @@ class Units:
     def _of_single_rows(self, terms_of: TermsOfRows, value: float) -> Influence:
         u = np.empty(self._length)
 
-        def work(span: slice) -> tuple[float, float, float]:
+        def work(span: slice) -> tuple[float, ...]:
             terms = terms_of(span)
             assert terms.weight is not None
             a, b = read_only(terms.a), read_only(terms.b)
             return write_influences(a, b, value, terms.weight, terms.weight, u[span])
 
-        powers = in_threads(work, blocks(self._length, _BLOCK_ROWS))
-        return Influence(u, effective_units(np.sum(powers, axis=0)))
+        powers = np.sum(in_threads(work, blocks(self._length, _BLOCK_ROWS)), axis=0)
+        return Influence(u, effective_units(powers), tilt_of(powers))

@@ -16,6 +16,8 @@ from rankgauge.kernels.sorting import sort_cells
 
 # One pass over the group for each tie beats a sort, up to this many ties.
 DIRECT_TIES = 48
+WHOLE_LIST = 2**31
+"""A depth that no list reaches."""
 
 
 class Ties(NamedTuple):

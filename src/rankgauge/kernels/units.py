@@ -19,16 +19,17 @@ def add_by_unit(codes: Array, a: Array, b: Array, totals: Array) -> None:
 @summing_kernel
 def write_influences(
     a: Array, b: Array, value: float, weight: float, absolute_weight: float, out: Array
-) -> tuple[float, float, float]:
-    """Each unit's u = e / sqrt(1 - h). Gives the sums of h^1.5, h^2 and h^3."""
-    rooted = squared = cubed = 0.0
+) -> tuple[float, float, float, float]:
+    """Each unit's u = e / sqrt(1 - h). Gives the sums of h^1.5, h^2, h^3 and u h."""
+    rooted = squared = cubed = crossed = 0.0
     for i in range(len(out)):
         share = abs(b[i]) / absolute_weight
         rooted += share * np.sqrt(share)
         squared += share * share
         cubed += share * share * share
         out[i] = (a[i] - value * b[i]) / (weight * np.sqrt(1.0 - share))
-    return rooted, squared, cubed
+        crossed += out[i] * share
+    return rooted, squared, cubed, crossed
 
 
 @summing_kernel

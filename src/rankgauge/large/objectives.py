@@ -87,7 +87,7 @@ class LargeObjectives:
             ledger = self._ledgers.setdefault(tuple(stage.cluster), Ledger(self.backend))
         if self._diagnosis != "never" and stage.label is not None:
             evaluated.evidence = self.evidence_of(task, scanned)
-        by_list = compute(rows, metrics, ledger)
+        by_list = compute(rows, metrics, ledger, self._request.has_chance_levels)
         if POSITION in rows.sample:
             raw, same_position = (compute(r, [BY_PAIRS]) for r in (rows, _by_position(rows)))
             for list_, computed in by_list.items():
@@ -112,9 +112,11 @@ class LargeObjectives:
 
     def _add_funnel(self, overall: Computed, task: Task, estimated: Propensities | None) -> None:
         log, stage = self._log, replace(task.stage, after=None)
+        ranking, on_all_rows = replace(task.rank_metrics_only(), stage=stage), None
         try:
-            rows = scan(log, self._request, replace(task, stage=stage), [], estimated, False).rows
-            on_all_rows = compute(rows, task.metrics)[0] if rows else None
+            if ranking.metrics:
+                rows = scan(log, self._request, ranking, [], estimated, False).rows
+                on_all_rows = compute(rows, ranking.metrics)[0] if rows else None
         except FailedPassError:
             raise
         except InputError:  # such as labels that exist only after the earlier stage
@@ -123,7 +125,7 @@ class LargeObjectives:
             partial(_weighing_ids, stage, parts_for(log.batches.backend, log.rows))
         )
         groups = ids.parts().fold(lambda chunk: len(numbered(chunk, list(chunk))[1]))
-        add_funnel(overall, on_all_rows, weighing, groups or 0)
+        add_funnel(overall, task, on_all_rows, weighing, groups or 0)
 
 
 def _probe(stage: Stage, pipeline: Pipeline) -> tuple[int, Sample] | None:

@@ -9,10 +9,11 @@ from rankgauge.metrics.parameters import Number
 from rankgauge.metrics.sums import SumsWithPropensities
 
 _ROUNDING = 1e-12
+_LEAST_WEIGHT = 1e-9  # in pairs; less is what rounding leaves of weights that cancel
 
 
 def _misfit(total: float, weight: float) -> str | None:
-    if not weight > 0:
+    if not weight > _LEAST_WEIGHT:
         return "the propensities do not fit this log: the pairs' total weight is not above 0"
     if not -_ROUNDING <= total / weight <= 1 + _ROUNDING:
         return f"the propensities do not fit this log: the estimate is {total / weight:.3f}"
@@ -26,6 +27,8 @@ def _debiased_gauc(group: SumsWithPropensities, clip: float | None) -> GroupValu
         sums, rows = group.clicks(clip or 0.0), group.rows
         products = sums.total**2 - sums.squares
         won, weight = sums.wins - products / 2, sums.total * (rows - 1.0) - products
+        for difference in (won, weight):
+            difference[np.abs(difference) < _ROUNDING * products] = 0
         values = ratio(won, weight)
     left_out = [("no_positives", group.positive_rows == 0), ("no_pairs", rows == 1)]
     return GroupValues(values, rows, left_out, [weight], totals=won, objection=_misfit)

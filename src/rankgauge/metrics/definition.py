@@ -34,6 +34,10 @@ class Definition:
     has_chance_level: bool = False
     weighs_pairs: bool = False
     """Whatever its parameters, a group weighs its pairs."""
+    is_ratio: bool = False
+    """It divides by a sum that may rest on a few events, such as the positives."""
+    weighs_classes_alike: bool = False
+    """Positives and negatives each hold half of the weight, however rare one of them is."""
     is_light: bool = False
     """Unless a parameter is set, it makes no temporary arrays, so its blocks may be large."""
     needs: Needs | Callable[..., Needs] = field(default_factory=Needs)

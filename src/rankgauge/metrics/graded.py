@@ -146,6 +146,7 @@ GPNR = Definition(
     explanation="PNR of the pairs within groups: both counts are summed over all groups.",
     bounds=(0.0, math.inf),
     weighs_pairs=True,
+    is_ratio=True,
     needs=Needs(label="number"),
     scope="groups",
     compute=_gpnr,

@@ -19,6 +19,7 @@ from rankgauge.metrics.sums import Block, GroupSums, GroupWithoutWeight, Outcome
 
 CHANCE_AUC = 0.5
 _MOST_THRESHOLDS = 1_000_000
+_ROUNDING = 1e-12  # a weighted constant score gets 0.5 only up to this
 
 
 @dataclass(frozen=True, order=True)
@@ -157,6 +158,7 @@ AUC = Definition(
         ),
     ),
     needs=auc_needs,
+    weighs_classes_alike=True,
     has_rela_impr=True,
     scope="range pairs",
     compute=PooledAuc.of,
@@ -184,7 +186,7 @@ def relative_improvement(value: float, base: float) -> tuple[float, str | None]:
     """RelaImpr, or NaN and the reason."""
     if math.isnan(value) or math.isnan(base):
         return math.nan, "one of the two values is undefined"
-    if base <= CHANCE_AUC:
+    if base <= CHANCE_AUC + _ROUNDING:
         return math.nan, f"the baseline ({base:.4f}) is no better than chance (0.5)"
     return (value - CHANCE_AUC) / (base - CHANCE_AUC) - 1, None
 

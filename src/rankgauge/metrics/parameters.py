@@ -16,6 +16,8 @@ class Choice:
     default: str
     explanation: str
     choices: tuple[str, ...]
+    unless: tuple[str, str] | None = None
+    """Another parameter and its value, under which a setting's default does not reach this one."""
 
     def check(self, value: object) -> str:
         if not isinstance(value, str) or value not in self.choices:

@@ -17,12 +17,21 @@ def with_weighting(metric: Metric, weighting: str) -> Metric:
 
 
 def tied_share(metric: Metric, binary: bool) -> Metric:
-    """The share of a group's pairs that have equal scores, averaged as the metric is."""
+    """The share of a group's pairs that have equal scores, averaged as the metric is.
+
+    Rows without a score do not tie. Where graded labels hide which pairs those make, it is 0.
+    """
 
     def count_ties(groups: GroupValues, sums: ProbedSums) -> None:
+        unranked = sums.unranked_rows()
         if binary:
+            no_negatives, no_positives = (0, 0) if unranked is None else unranked
             positives = sums.positive_rows.astype(np.float64)
-            groups.values = ratio(sums.tied_pairs(), positives * (sums.rows - positives))
+            pairs_scored = (positives - no_positives) * (sums.rows - positives - no_negatives)
+            tied = sums.tied_pairs() - no_positives * no_negatives
+            groups.values = np.nan_to_num(ratio(tied, pairs_scored))
+        elif unranked is not None:
+            groups.values = np.zeros(len(sums.rows))
         else:
             pairs = sums.graded_pairs()
             differing = pairs.concordant + pairs.discordant + pairs.tied

@@ -43,7 +43,9 @@ def parse_metric(text: str, defaults: Mapping[str, object] | None = None) -> Met
         if argument["name"] in given:
             raise InputError(f"{text!r} sets {argument['name']} twice. Keep one of the values.")
         given[argument["name"]] = argument["value"]
-    declared = {parameter.name for parameter in definition.parameters}
+    declared = {
+        p.name for p in definition.parameters if getattr(p, "unless", ()) not in [*given.items()]
+    }
     inherited = {name: value for name, value in (defaults or {}).items() if name in declared}
     return definition.bind(inherited | given, text)
 

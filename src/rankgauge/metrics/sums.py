@@ -92,6 +92,9 @@ class ProbedSums(GroupSums, Protocol):
     def tied_pairs(self) -> Array:
         """How many pairs of a positive and a negative have equal scores."""
 
+    def unranked_rows(self) -> Array | None:
+        """How many negatives and positives (rows) have no score; None if the model scores all."""
+
     def mean_scores(self, change: Callable[[Array], Array] | None = None) -> Array: ...
 
 
@@ -157,7 +160,8 @@ class Terms:
 class Influence:
     u: Array
     effective: Array
-    """The last two figures of a `Spread`."""
+    """The two effective counts of a `Spread`."""
+    tilt: float
     keys: Array | None = None
     """Each unit's cluster key. Without them, the units are the rows or the used groups."""
 
@@ -179,6 +183,8 @@ class Spread:
     effective_units: float
     effective_by_pairs: float
     """The same where a unit's weight grows with the square of its rows."""
+    tilt: float
+    """The part of the standard error that goes with the denominator, signed as the value moves."""
 
 
 @dataclass(slots=True)

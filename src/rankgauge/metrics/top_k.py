@@ -10,10 +10,12 @@ import numpy as np
 from rankgauge._types import Array
 from rankgauge.columns.needs import Needs
 from rankgauge.errors import InputError
+from rankgauge.kernels.ties import Ties
 from rankgauge.kernels.top_k import first_positive, gained, positives_so_far
 from rankgauge.metrics.definition import Definition
 from rankgauge.metrics.libraries import as_float64, library_of
 from rankgauge.metrics.means import GroupValues, ratio
+from rankgauge.metrics.pair import use_custom_weights
 from rankgauge.metrics.parameters import Choice, Count, Parameter
 from rankgauge.metrics.sums import GroupSums
 
@@ -23,14 +25,14 @@ def gains_of(labels: Array, gain: str) -> Array:
     return gains if gain == "linear" else library_of(gains).expm1(math.log(2) * gains)
 
 
-def _ranks(group: GroupSums, k: int | None) -> Array:
-    """From 1 to K, or to the longest group's end."""
-    longest = int(group.rows.max())
-    return np.arange(1.0, min(k or longest, longest) + 1)
+def _ranks(ties: Ties, k: int | None) -> Array:
+    """The ranks from 1 to K, or to the end of the lowest tie."""
+    lowest = int((ties.above + ties.rows).max(initial=1))
+    return np.arange(1.0, min(k or lowest, lowest) + 1)
 
 
 def _hits(group: GroupSums, k: int) -> Array:
-    return gained(group.ties(), np.ones_like(_ranks(group, k)))
+    return gained(ties := group.ties(), np.ones_like(_ranks(ties, k)))
 
 
 def _recall(group: GroupSums, k: int) -> Array:
@@ -42,25 +44,29 @@ def _precision(group: GroupSums, k: int) -> Array:
 
 
 def _hit_rate(group: GroupSums, k: int) -> Array:
-    return first_positive(group.ties(), np.ones_like(_ranks(group, k)))
+    return first_positive(ties := group.ties(), np.ones_like(_ranks(ties, k)))
 
 
 def _mrr(group: GroupSums, k: int | None) -> Array:
-    return first_positive(group.ties(), 1 / _ranks(group, k))
+    return first_positive(ties := group.ties(), 1 / _ranks(ties, k))
 
 
 def _map(group: GroupSums, k: int) -> Array:
-    return ratio(positives_so_far(group.ties(), 1 / _ranks(group, k)), group.positive_rows)
+    return ratio(positives_so_far(ties := group.ties(), 1 / _ranks(ties, k)), group.positive_rows)
+
+
+def _dcg(ties: Ties, k: int) -> Array:
+    return gained(ties, 1 / np.log2(_ranks(ties, k) + 1))
 
 
 def _ndcg(group: GroupSums, k: int, gain: str) -> Array:
-    discounts = 1 / np.log2(_ranks(group, k) + 1)
-    return ratio(gained(group.ties(gain), discounts), gained(group.ideal_ties(gain), discounts))
+    return ratio(_dcg(group.ties(gain), k), _dcg(group.ideal_ties(gain), k))
 
 
 def _over_groups(
     per_group: Callable[..., Array],
     group: GroupSums,
+    weighting: str,
     empty_groups: str,
     average: str = "macro",
     **options: Any,
@@ -70,16 +76,26 @@ def _over_groups(
     values[empty] = 0 if empty_groups == "zero" else np.nan
     left_out = [("no_positives", empty & (empty_groups == "skip"))]
     weights = [group.positive_rows] if average == "micro" else []
-    return GroupValues(values, group.rows, left_out, weights)
+    groups = GroupValues(values, group.rows, left_out, weights)
+    if weighting == "custom":
+        use_custom_weights(groups, group)
+    return groups
 
 
 def _needs(
-    name: str, k: int | None, empty_groups: str, average: str = "macro", gain: str | None = None
+    name: str,
+    k: int | None,
+    weighting: str,
+    empty_groups: str,
+    average: str = "macro",
+    gain: str | None = None,
 ) -> Needs:
     if k is None and name != "mrr":
         raise InputError(f"{name} needs a cut-off. Write it as in '{name}@10'.")
     if average == "micro" and empty_groups == "zero":
         raise InputError("With average=micro, an empty group has no weight. Drop empty_groups.")
+    if average == "micro" and weighting == "custom":
+        raise InputError("With average=micro, a group weighs its positives. Drop weighting.")
     if gain is None:
         return Needs(weights=False)
     return Needs(label="gain" if gain == "linear" else "exponent", weights=False)
@@ -95,10 +111,17 @@ def _define(
         "A group without a positive is left out (skip) or counts as 0 (zero).",
         ("skip", "zero"),
     )
+    weighting = Choice(
+        "weighting",
+        "uniform",
+        "A group weighs 1 (uniform), or what the group weight column says (custom).",
+        ("uniform", "custom"),
+        unless=("average", "micro"),
+    )
     return Definition(
         name=name,
         explanation=explanation,
-        parameters=(cut_off, *own, empty_groups),
+        parameters=(cut_off, *own, weighting, empty_groups),
         has_chance_level=True,
         needs=partial(_needs, name),
         scope="groups",

@@ -27,7 +27,12 @@ def influence_of(units: Terms, value: float, keys: Array | None = None) -> Influ
     u, weight = np.empty(len(b)), float(b.sum())
     absolute_weight = weight if b.min() >= 0 else float(np.abs(b).sum())
     powers = write_influences(a, b, value, weight, absolute_weight, u)
-    return Influence(u, effective_units(powers), keys)
+    return Influence(u, effective_units(powers), tilt_of(powers), keys)
+
+
+def tilt_of(powers: Sequence[float] | Array) -> float:
+    """The length of the u's along the h's: sum(u h) / sqrt(sum(h^2))."""
+    return float(powers[3]) / math.sqrt(powers[1])
 
 
 def effective_units(powers: Sequence[float] | Array) -> Array:
@@ -36,7 +41,7 @@ def effective_units(powers: Sequence[float] | Array) -> Array:
     A unit's own value varies less the more rows it has. So its part of the variance goes with h if
     it weighs its rows, and with h^1.5 if it weighs its pairs.
     """
-    rooted, squared, cubed = powers
+    rooted, squared, cubed, _ = powers
     return np.array([1 / squared, rooted * rooted / cubed])
 
 
@@ -51,14 +56,15 @@ def combination(
         return Pending(subjects, pending[0][1].ask)
     known = [(coefficient, part) for coefficient, part in parts if isinstance(part, Influence)]
     effective = np.min([part.effective for _, part in known], axis=0)
+    tilt = sum(coefficient * part.tilt for coefficient, part in known)
     keys = known[0][1].keys
     with np.errstate(invalid="ignore"):  # a part with a single unit has no finite u
         terms = [coefficient * part.u for coefficient, part in known]
         if keys is None:
-            return Influence(np.sum(terms, axis=0), effective)
+            return Influence(np.sum(terms, axis=0), effective, tilt)
     keys = np.concatenate([part.keys for _, part in known])
     codes, firsts = factorize(keys)
-    return Influence(np.bincount(codes, np.concatenate(terms)), effective, keys[firsts])
+    return Influence(np.bincount(codes, np.concatenate(terms)), effective, tilt, keys[firsts])
 
 
 def settle(by_model: Sequence[Outcome], keep_influences: bool = False) -> None:
@@ -71,12 +77,14 @@ def settle(by_model: Sequence[Outcome], keep_influences: bool = False) -> None:
         elif own is not None:
             scale = scale_of(outcome, None)
             squares = summed_squares(own.u, None, scale)
-            outcome.spread = spread_from(squares, scale, len(own.u), own.effective)
+            outcome.spread = spread_from(squares, scale, len(own.u), own.effective, own.tilt)
             if outcome is not baseline and isinstance(base, Influence):
                 scale = scale_of(outcome, baseline)
                 effective = np.minimum(own.effective, base.effective)
                 squares = summed_squares(own.u, base.u, scale)
-                outcome.paired = spread_from(squares, scale, len(own.u), effective)
+                outcome.paired = spread_from(
+                    squares, scale, len(own.u), effective, own.tilt - base.tilt
+                )
     if not keep_influences:
         for outcome in by_model:
             outcome.influence = None
@@ -87,6 +95,6 @@ def scale_of(outcome: Outcome, baseline: Outcome | None) -> float:
     return max(abs(outcome.value), abs(baseline.value) if baseline else 0) or 1.0
 
 
-def spread_from(squares: float, scale: float, units: int, effective: Array) -> Spread:
-    relative = math.sqrt(squares)
-    return Spread(0.0 if relative < ROUNDING else relative * scale, units, *effective.tolist())
+def spread_from(squares: float, scale: float, units: int, effective: Array, tilt: float) -> Spread:
+    relative, (by_rows, by_pairs) = math.sqrt(squares), effective.tolist()
+    return Spread(0.0 if relative < ROUNDING else relative * scale, units, by_rows, by_pairs, tilt)

@@ -93,7 +93,7 @@ def _compare(result: Result, baseline: Result, confidence: float) -> Comparison:
     value, base = result.outcome.value, baseline.outcome.value
     definition = result.metric.definition
     if result.outcome.paired:
-        test = paired_test(value, base, result.outcome.paired, confidence, definition.bounds)
+        test = paired_test(value, base, result.outcome.paired, confidence, result.metric)
     else:
         test = PairedTest(Interval(note=result.interval.note))
     if test.identical:  # among units that are too few or all alike, that is no proof

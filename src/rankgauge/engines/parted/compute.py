@@ -14,12 +14,15 @@ from rankgauge.metrics.uncertainty import settle
 
 
 def compute(
-    rows: PartedRows, metrics: Sequence[Metric], ledger: Ledger | None = None
+    rows: PartedRows,
+    metrics: Sequence[Metric],
+    ledger: Ledger | None = None,
+    chance_levels: bool = False,
 ) -> dict[int, Computed]:
     """By list. With a ledger, the outcomes get their spreads when it is settled."""
     by_list: dict[int, Computed] = {}
     for (list_, at, model), outcome in sorted(
-        _outcomes(rows, dict(enumerate(metrics)), ledger).items()
+        _outcomes(rows, dict(enumerate(metrics)), ledger, chance_levels).items()
     ):
         by_list.setdefault(list_, Computed({})).outcomes[at, model] = outcome
     for computed in by_list.values():
@@ -28,16 +31,18 @@ def compute(
     return by_list
 
 
-def _outcomes(rows: PartedRows, metrics: pooled.Metrics, ledger: Ledger | None) -> pooled.Outcomes:
+def _outcomes(
+    rows: PartedRows, metrics: pooled.Metrics, ledger: Ledger | None, chance_levels: bool = False
+) -> pooled.Outcomes:
     outcomes: pooled.Outcomes = {}
-    for scope, way in _WAYS.items():
+    grouped: Compute = partial(over_groups, chance_levels=chance_levels)
+    for scope, way in {"groups": grouped, **_WAYS}.items():
         if chosen := {at: m for at, m in metrics.items() if m.definition.scope == scope}:
             outcomes |= way(rows, chosen, ledger)
     return outcomes
 
 
 _WAYS: dict[str, Compute] = {
-    "groups": over_groups,
     "range pairs": pooled.over_range_pairs,
     "score ranges": pooled.over_score_ranges,
     "blocks": pooled.over_blocks,

@@ -11,8 +11,15 @@ from rankgauge._types import Array
 from rankgauge.columns.roles import least_of
 from rankgauge.engines.arranged import CONSTANT_MODEL
 from rankgauge.engines.parted.chunks import Chunk
-from rankgauge.engines.parted.layout import LABEL, WEIGHT, Layout
-from rankgauge.engines.parted.lists import BY_LABEL, Lists, as_one_group, class_totals
+from rankgauge.engines.parted.layout import LABEL, WEIGHT, Layout, unscored_name
+from rankgauge.engines.parted.lists import (
+    BY_LABEL,
+    Listing,
+    Lists,
+    as_one_group,
+    class_totals,
+    scored,
+)
 from rankgauge.engines.parted.ranges import SCORE, is_tie
 from rankgauge.kernels.ties import Ties
 from rankgauge.metrics.sums import ClickSums, GradedSums, PairSums
@@ -46,12 +53,35 @@ def _as_one_tie(gain: str, chunk: Chunk) -> Array:
 
 
 def _top_ties(
-    gain: str, depth: int, unranked: bool, _: int, place: int, chunk: Chunk
-) -> tuple[int, Array]:
-    rows, floor = len(chunk[LABEL]), least_of(chunk[SCORE]) if unranked else None
-    if is_tie(place):
-        return rows, _as_one_tie(gain, chunk) * (chunk[SCORE][0] != floor)
-    return rows, np.column_stack(as_one_group(chunk, depth, floor).ties(gain)[1:])
+    gain: str,
+    depth: int,
+    unranked: bool,
+    listing: Listing | None,
+    list_: int,
+    place: int,
+    chunk: Chunk,
+) -> tuple[int, dict[int, Array]] | None:
+    """The range's number of rows, and its ties by list.
+
+    With `listing`, a slice's ties come from the whole giant's rows, among which they rank.
+    """
+    floor = least_of(chunk[SCORE]) if unranked else None
+
+    def ties(rows: Chunk) -> Array:
+        if is_tie(place):
+            return _as_one_tie(gain, rows) * int(rows[SCORE][0] != floor)
+        return np.column_stack(as_one_group(rows, depth, floor).ties(gain)[1:])
+
+    if listing is None:
+        return len(chunk[LABEL]), {list_: ties(chunk)}
+    if list_ >= listing.giants:
+        return None
+    slices = listing.layout.lists(chunk, None if is_tie(place) else scored(chunk, floor))
+    return len(chunk[LABEL]), {at * listing.giants + list_: ties(rows) for at, rows in slices}
+
+
+def _unranked_rows(model: int, chunk: Chunk) -> Array:
+    return np.bincount(chunk[LABEL][chunk[unscored_name(model)]] > 0, minlength=2)
 
 
 def _clicks(least: float, _: int, place: int, chunk: Chunk) -> Array:
@@ -120,18 +150,28 @@ class _Sums:
         return GradedSums(won, lost, tied, weight, giants.positives, giants.exponents)
 
     def ties(self, gain: str = "linear") -> Ties:
-        giants, depth = self._giants, self._giants.depth
+        giants, depth, listing = self._giants, self._giants.depth, self._lists.listing
+        # The best order of a slice is that of its own rows. A model's is that of the whole giant.
+        is_ideal = self._model == BY_LABEL
+        ranked_in = {key: key if is_ideal else key % listing.giants for key in giants.keys}
         if self._model == CONSTANT_MODEL:
             whole = giants.once((gain,), lambda: self._lists.fold(partial(_as_one_tie, gain)))
-            found = {key: {1: (0, whole[key])} for key in giants.keys}
+            found = {key: {1: (whole[key][0, 1], whole)} for key in ranked_in.values()}
         else:
-            unranked = self._model in self._lists.listing.layout.unranked
-            found = self._by_range(_top_ties, gain, depth, unranked)
+            options = (gain, depth, self._model in listing.layout.unranked)
+            work = partial(_top_ties, *options, None if is_ideal else listing)
+            found = giants.once(
+                (_top_ties, self._model, *options),
+                lambda: self._lists.ranges(self._model).fold(work),
+            )
         listed = []
         for key in giants.keys:
             above, ties = 0, []
-            for rows, own in reversed(found[key].values()):
-                ties.append(own[own[:, 2] > 0] + [above, 0, 0, 0])
+            for place, (rows, by_list) in reversed(found[ranked_in[key]].items()):
+                if (own := by_list.get(key)) is not None:
+                    ties.append(own[own[:, 2] > 0] + [above, 0, 0, 0])
+                    if is_tie(place):  # with the rows of the other slices
+                        ties[-1][:, 1] = rows
                 above += rows
             every = np.concatenate(ties)
             listed.append(every[: max(np.count_nonzero(every[:, 0] < depth), 1)])
@@ -158,6 +198,11 @@ class _Sums:
             )
 
         return self._giants.of_each(self._by_range(_tied_pairs), added)
+
+    def unranked_rows(self) -> Array | None:
+        if self._model not in self._lists.listing.layout.unranked:
+            return None
+        return self._giants.of_each(self._lists.fold(partial(_unranked_rows, self._model))).T
 
     def mean_scores(self, change: Callable[[Array], Array] | None = None) -> Array:
         means = self._lists.fold(

@@ -13,13 +13,15 @@ from rankgauge.engines.parted.rows import PartedRows
 from rankgauge.engines.wanted import Wanted
 
 
-def over_groups(rows: PartedRows, metrics: Metrics, ledger: Ledger | None) -> Outcomes:
+def over_groups(
+    rows: PartedRows, metrics: Metrics, ledger: Ledger | None, chance_levels: bool
+) -> Outcomes:
     layout = rows.layout
     subjects = {
         key: n for n, key in enumerate((at, m) for at in metrics for m in range(layout.models))
     }
     first = ledger.reserve(len(subjects) * layout.list_count) if ledger else 0
-    wanted = Wanted(chance_levels=True, intervals=ledger is not None)
+    wanted = Wanted(chance_levels, intervals=ledger is not None)
     work = partial(_summarise, layout, metrics, wanted, first, subjects)
     dealt, by_list = rows.look(work, depth_of(metrics.values()), keeps=wanted.intervals)
     outcomes: Outcomes = {}

@@ -16,6 +16,7 @@ from rankgauge.columns.keys import group_keys
 from rankgauge.columns.numbers import Numbers
 from rankgauge.columns.rows import Rows, Scores
 from rankgauge.engines.parted.chunks import Chunk, columns_of, cut
+from rankgauge.engines.placements import placements_of
 from rankgauge.kernels import decay
 from rankgauge.kernels.jit import read_only
 
@@ -24,6 +25,7 @@ GIANT = "\0giant"
 """For the rows of groups that are too large for one part: which of them."""
 PER_ROW = (WEIGHT, AGE, "group_weights", "propensities")
 """Named as in `Rows`."""
+_PLACEMENT = "placement "
 _LEAST_WEIGHT = 2.0**-1000
 
 
@@ -73,8 +75,11 @@ class Layout:
             self.check_units(rows)
         return rows
 
-    def lists(self, chunk: Chunk) -> Iterator[tuple[int, Chunk]]:
+    def lists(self, chunk: Chunk, to_place: Rows | None = None) -> Iterator[tuple[int, Chunk]]:
+        """With `to_place`, the chunk's own rows, those of the slices come with their placements."""
         yield 0, chunk
+        if to_place is not None and self.views:
+            chunk = chunk | {f"{_PLACEMENT}{at}": c for at, c in enumerate(placements_of(to_place))}
         for view in self.views:
             yield from cut(chunk, chunk[view]).items()
 
@@ -88,6 +93,7 @@ def labelled(chunk: Chunk, models: list[Scores]) -> Rows:
     )
     for name in filter(chunk.__contains__, PER_ROW):
         setattr(rows, name, read_only(chunk[name]))
+    rows.placements = [read_only(chunk[name]) for name in chunk if name.startswith(_PLACEMENT)]
     return rows
 
 

@@ -24,7 +24,13 @@ from rankgauge.kernels.jit import read_only
 from rankgauge.kernels.units import summed_squares, write_influences
 from rankgauge.metrics.means import times_power_of_two
 from rankgauge.metrics.sums import Influence, Outcome, Pending, Terms
-from rankgauge.metrics.uncertainty import combination, effective_units, scale_of, spread_from
+from rankgauge.metrics.uncertainty import (
+    combination,
+    effective_units,
+    scale_of,
+    spread_from,
+    tilt_of,
+)
 
 _SUBJECT, _A, _B, _EXPONENT = "subject", "a", "b", "exponent"
 _CROWDED = 1.2  # times an even share
@@ -104,15 +110,20 @@ class Ledger:
         powers, moments = parts.fold(partial(_moments, self._subjects, totals, self._parts, scales))
         for at, (outcome, _) in enumerate(self._asked):
             (own, base), (squares, paired_squares, units) = self._parts[at], moments[at]
-            fewest = _fewest_units(powers, own)
-            outcome.spread = spread_from(squares, scales[at][0], int(units), fewest)
+            outcome.spread = spread_from(squares, scales[at][0], int(units), *_shape(powers, own))
             if base is not None:
-                fewest = _fewest_units(powers, [*own, *base])
-                outcome.paired = spread_from(paired_squares, scales[at][1], int(units), fewest)
+                shape = _shape(powers, _minus(own, base))
+                outcome.paired = spread_from(paired_squares, scales[at][1], int(units), *shape)
 
 
-def _fewest_units(powers: Mapping[int, Sequence[float]], parts: _Parts) -> Array:
-    return np.asarray(np.min([effective_units(powers[subject]) for _, subject in parts], axis=0))
+def _minus(own: _Parts, base: _Parts) -> _Parts:
+    return [*own, *((-factor, subject) for factor, subject in base)]
+
+
+def _shape(powers: Mapping[int, Sequence[float]], parts: _Parts) -> tuple[Array, float]:
+    """The fewest effective units of these parts, and the tilt of their sum."""
+    fewest = np.min([effective_units(powers[subject]) for _, subject in parts], axis=0)
+    return fewest, sum(factor * tilt_of(powers[subject]) for factor, subject in parts)
 
 
 def by_unit(count: int, sums: Sequence[str], chunk: Chunk) -> tuple[dict[int, Chunk], None]:
@@ -150,7 +161,7 @@ def _moments(
         u, (weight, absolute) = np.empty(len(keys)), totals[at]
         a, b = read_only(terms.a), read_only(terms.b)
         powers[at] = write_influences(a, b, subjects[at].value, weight, absolute, u)
-        influences[at] = Influence(u, np.zeros(2), keys)  # the counts need all chunks' powers
+        influences[at] = Influence(u, np.zeros(2), 0, keys)  # the others need all chunks' powers
 
     def combined(parts: _Parts) -> Array:
         present = [(factor, influences[at]) for factor, at in parts if at in influences]
@@ -163,6 +174,6 @@ def _moments(
         u = combined(own)
         row[0], row[2] = summed_squares(u, None, scale), len(u)
         if base is not None:
-            difference = combined([*own, *((-factor, at) for factor, at in base)])
+            difference = combined(_minus(own, base))
             row[1] = summed_squares(difference, None, paired_scale)
     return powers, moments

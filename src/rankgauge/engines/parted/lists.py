@@ -9,7 +9,7 @@ import numpy as np
 
 from rankgauge._types import Array
 from rankgauge.columns.roles import widened
-from rankgauge.columns.rows import Scores
+from rankgauge.columns.rows import Rows, Scores
 from rankgauge.engines.arranged import arrange
 from rankgauge.engines.group_sums import ModelSums
 from rankgauge.engines.parted.chunks import Chunk, Most, concatenate, cut, length, only
@@ -94,8 +94,12 @@ def class_totals(chunk: Chunk) -> Array:
     )
 
 
+def scored(chunk: Chunk, floor: float | None) -> Rows:
+    return labelled(chunk, [Scores(read_only(chunk[SCORE]), floor=floor)])
+
+
 def as_one_group(chunk: Chunk, depth: int = 0, floor: float | None = None) -> ModelSums:
-    (make,) = arrange(labelled(chunk, [Scores(read_only(chunk[SCORE]), floor=floor)]), depth)
+    (make,) = arrange(scored(chunk, floor), depth)
     return make().sums_of(0)
 
 

@@ -90,7 +90,7 @@ class PartedRows:
         size = sample_size(self.pieces.backend, count * (1 + len(self.layout.views)))
         sample = self.giant_rows.sample(size)
         listing = Listing(self.layout, length(self.examples))
-        return Lists(self.giant_rows, count, sample, listing, ["propensities"])
+        return Lists(self.giant_rows, count, sample, listing, ["propensities", *self.layout.views])
 
     def giants(self, depth: int) -> Iterator[tuple[int, Giants, Chunk]]:
         """For each slice. Without groups, all of its rows are one giant."""
@@ -153,9 +153,10 @@ def arranged_parts(
 def look_at(
     layout: Layout, work: Look, depth: int, slices: bool, chunk: Chunk
 ) -> tuple[dict[int, Chunk], Any]:
+    to_place = layout.rows(chunk) if slices and depth and layout.views else None
     parts = (
         (list_, part, rows)
-        for list_, rows in (layout.lists(chunk) if slices else [(0, chunk)])
+        for list_, rows in (layout.lists(chunk, to_place) if slices else [(0, chunk)])
         for part in arranged_parts(layout, depth, rows, check=not list_)
     )
     return _gathered(layout, work, parts)

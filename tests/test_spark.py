@@ -175,9 +175,9 @@ def test_expressions_are_sparks(spark):
     [
         ("absent/*.parquet", {}, "Cannot read absent"),
         ("absent_table", {}, "Cannot read absent_table.*cannot be found"),
-        ("log", {"score": "new / (item - 1)"}, "Division by zero"),
+        ("log", {"score": "no_such(new)"}, "Cannot compute.*no_such"),
+        ("log", {"score": "LOG(2, new)"}, r"write LN\(x\) / LN\(base\)"),
         ("log", {"score": "flat new"}, "Unknown column 'flat new'"),
-        ("log", {"group": '"uid"'}, "Write `uid` for the column"),
         ("log", {"group": "7"}, "Unknown column '7'"),
         ("log", {"where": "item > 9"}, "true for none of 900 rows"),
         ("damaged", {}, "broken.parquet"),

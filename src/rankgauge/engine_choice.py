@@ -12,11 +12,11 @@ from rankgauge.diagnosis import release_large_logs
 from rankgauge.engines.parted.datasets import Backend
 from rankgauge.engines.parted.local import Local
 from rankgauge.errors import InputError
-from rankgauge.logs.expressions import spans_rows
 from rankgauge.logs.loading import Reading
 from rankgauge.logs.opening import open_source
 from rankgauge.logs.plan import named_in
 from rankgauge.logs.source import Source
+from rankgauge.logs.sql import spans_rows
 from rankgauge.request import Request
 from rankgauge.settings import Settings
 from rankgauge.threads import thread_count
@@ -104,8 +104,9 @@ def opened(
         at_once = _part_rows(room, request, width)
         workers = min(max(at_once // _ROWS_WORTH_A_THREAD, 1), thread_count())
         backend = local = Local(min(at_once // workers, MOST_PART_ROWS), workers, folder)
-        texts = [*named_in(settings, stages), *settings.columns.values()]
-        with_rows |= any(isinstance(text, str) and spans_rows(text) for text in texts)
+        with_rows |= any(
+            map(spans_rows, reading.lineage.expressions_in(named_in(settings, stages)))
+        )
         open_log = partial(open_spilled, reading, local, with_rows)
     release_large_logs()
     with ExitStack() as on_error:

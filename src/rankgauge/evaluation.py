@@ -22,6 +22,7 @@ from rankgauge.logs.loading import Counts, Reading
 from rankgauge.logs.opening import lists_of_labels
 from rankgauge.logs.pipeline import Pipeline
 from rankgauge.logs.plan import check_plan
+from rankgauge.logs.sampling import settled_rate
 from rankgauge.objectives import Evaluated, evaluate_objective, naming, suited
 from rankgauge.propensity import check_estimate
 from rankgauge.report.comparing import combine, compare_models, with_interval
@@ -50,7 +51,7 @@ def evaluate(
     group_weight: str | None = None,
     missing: Missing | None = None,
     logits: bool | None = None,
-    negative_sampling_rate: float | None = None,
+    negative_sampling_rate: float | Mapping[str, float] | None = None,
     time: str | None = None,
     time_unit: Literal["s", "ms", "us", "ns"] | None = None,
     timezone: str | None = None,
@@ -93,11 +94,14 @@ def evaluate(
         where: Conditions that a row must meet.
         by: Columns to slice by, each on its own; a nested list crosses them.
         weight: A column of row weights, finite and >= 0.
-        group_weight: A column that is constant within each group. It makes "custom" the default
-            weighting.
+        group_weight: A column that is constant within each group. It weighs the groups in every
+            mean over groups that names no weighting of its own.
         missing: What a NaN or null does: "error" (the default); "drop" leaves the row out for all
             models; "unranked" keeps a row without a score and ties it below all others.
-        logits, negative_sampling_rate: The defaults of the probability metrics' parameters.
+        logits: The scores are logits, for the metrics that read probabilities.
+        negative_sampling_rate: By column, the share of negatives that it was trained on. The
+            columns are corrected before any expression. One number will do if each model has
+            only one column.
         time, time_unit, timezone: The column of times; the unit of Unix times, by default "s";
             and the zone in which periods are cut, by default "UTC".
         half_life: Such as "7d". A row's weight halves with each one before the newest row.
@@ -153,6 +157,9 @@ def prepare(source: Any, settings: Settings) -> Prepared:
     log = open_for_engine(source, settings)
     if not (settings.group or lists_of_labels(log, settings)):
         request = _checked(settings)
+    rate = settled_rate(settings, [task.stage for task in request.tasks], log.names)
+    if rate != settings.negative_sampling_rate:
+        request = _checked(msgspec.structs.replace(request.settings, negative_sampling_rate=rate))
     return Prepared(request, source, log)
 
 

@@ -115,7 +115,7 @@ def evaluate_objective(
 
     overall = computed_on(rows, positions, replace(wanted, groups=per_group, arranged=diagnosis))
     if diagnosis and stage.label is not None:
-        shown_at = selection.table.ids(settings.position) if settings.position else None
+        shown_at = selection.table.column(settings.position) if settings.position else None
         evaluated.evidence = Evidence(
             InMemory(rows, overall.arranged, settings.intervals, shown_at),
             metrics,
@@ -208,7 +208,7 @@ def suited(task: Task, selection: Selection, request: Request) -> Task:
         return task
     probe = np.arange(0, selection.label.rows, max(selection.label.rows // PROBED_LABELS, 1))
     labels = to_numbers(selection.label.subset(probe)).values
-    return for_labels(task, request, selection.table.ids(task.stage.scores[0]).width > 0, labels)
+    return for_labels(task, request, selection.table.column(task.stage.scores[0]).width > 0, labels)
 
 
 def for_labels(task: Task, request: Request, has_matrices: bool, some_labels: Array) -> Task:

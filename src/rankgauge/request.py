@@ -6,7 +6,9 @@ from dataclasses import dataclass, replace
 
 from rankgauge.errors import InputError, unknown_name
 from rankgauge.logs.plan import Stage
+from rankgauge.logs.sampling import rates_of
 from rankgauge.metrics.definition import Metric
+from rankgauge.metrics.pointwise import SAMPLING_RATE
 from rankgauge.metrics.registry import parse_metric
 from rankgauge.settings import Objective, Settings, listed
 
@@ -51,6 +53,8 @@ def check_request(settings: Settings) -> Request:
         raise InputError(
             f"confidence must be at least 0.5 and below 1, as in 0.95, not {settings.confidence}."
         )
+    for rate in rates_of(settings).values():
+        SAMPLING_RATE.check(rate)
     cluster = _distinct("cluster", listed(settings.cluster))
     tasks = []
     for name, objective in objectives.items():
@@ -95,7 +99,7 @@ def bind_metrics(texts: list[str], settings: Settings) -> list[Metric]:
     defaults = {
         "weighting": None if settings.group_weight is None else "custom",
         "logits": settings.logits,
-        "negative_sampling_rate": settings.negative_sampling_rate,
+        "negative_sampling_rate": None if rates_of(settings) else settings.negative_sampling_rate,
     }
     return [parse_metric(text, defaults) for text in texts]
 
@@ -162,6 +166,11 @@ def _check_task(task: Task, settings: Settings) -> None:
             raise InputError(f"{name} needs groups. Set group to a column such as user id.")
         if metric.options.get("weighting") == "custom" and settings.group_weight is None:
             raise InputError(f"{name} needs each group's weight. Set a group weight column.")
+        if metric.options.get("negative_sampling_rate") and rates_of(settings):
+            raise InputError(
+                f"{name} would correct scores that the setting negative_sampling_rate has "
+                "corrected by column. Give the rate in one of the two places."
+            )
         if needs.propensity and settings.propensity is None:
             raise InputError(f"{name} needs each position's chance to be examined. Set propensity.")
         if not needs.weights and settings.half_life is not None:
@@ -174,10 +183,11 @@ def _check_task(task: Task, settings: Settings) -> None:
 def _check_everything_is_used(tasks: list[Task], settings: Settings) -> None:
     metrics = [metric for task in tasks for metric in task.metrics]
     options = [metric.options for metric in metrics]
+    reads_probabilities = any("logits" in o for o in options) or bool(rates_of(settings))
     users = {
         "group_weight": ("gauc", any(o.get("weighting") == "custom" for o in options)),
-        "logits": ("log_loss", any("logits" in o for o in options)),
-        "negative_sampling_rate": ("log_loss", any("logits" in o for o in options)),
+        "logits": ("log_loss", reads_probabilities),
+        "negative_sampling_rate": ("log_loss", reads_probabilities),
         "propensity": ("debiased_gauc", any(metric.needs.propensity for metric in metrics)),
         "session_gap": ("gauc", any(metric.needs.groups for metric in metrics)),
     }

@@ -134,7 +134,7 @@ def _probe(stage: Stage, pipeline: Pipeline) -> tuple[int, Sample] | None:
     if selection.label is None or not len(selection.table):
         return None
     labels = {"labels": to_numbers(selection.label).values}
-    return selection.table.ids(stage.scores[0]).width, Sample.of(labels, PROBED_LABELS)
+    return selection.table.column(stage.scores[0]).width, Sample.of(labels, PROBED_LABELS)
 
 
 def _by_position(rows: PartedRows) -> PartedRows:

@@ -81,7 +81,7 @@ class View:
 
 def _distinct(texts: list[str], table: Table) -> tuple[Chunk, Array]:
     """The distinct rows of these columns, and each row's."""
-    columns = [table.ids(text) for text in texts]
+    columns = [table.column(text) for text in texts]
     codes, firsts = number_rows(columns)
     require_few_slices(texts, len(firsts))
     examples = (column_to_series(column.subset(firsts.astype(np.intp))) for column in columns)
@@ -107,7 +107,7 @@ def _slices_in(breakdowns: list[list[str]], pipeline: Pipeline) -> tuple[_Slices
     return tuple(
         _Slices(
             _distinct(texts, table)[0],
-            {t: s for t in texts if (s := table.spelt_out(t)) in table.as_text},
+            {text: table.spelt_out(text) for text in texts if table.is_text(text)},
         )
         for texts in breakdowns
     )
@@ -117,7 +117,9 @@ def views_of(log: LargeLog, breakdowns: list[list[str]]) -> list[View]:
     views, first = [], 1
     for found in log.fold(partial(_slices_in, breakdowns)) if breakdowns else ():
         types = {text: log.reader.known.types[source] for text, source in found.as_text.items()}
-        table = replace(log.reader.table(found.rows, {}), as_text=set(types), types=types)
+        table = replace(
+            log.reader.table(found.rows, {}), as_text=set(types), types=types, id_texts=None
+        )
         breakdown = break_down(table, list(found.rows))
         slices = {first + code: slice_ for code, slice_ in breakdown.slices.items()}
         views.append(View(list(found.rows), found.rows, breakdown.codes + np.uint32(first), slices))
@@ -195,7 +197,7 @@ class Scan:
                 )
         chunk |= {name: values for name in PER_ROW if (values := getattr(rows, name)) is not None}
         names: dict[int, str] = {}
-        units = inputs.cluster or ([table.ids(ROW)] if settings.intervals else [])
+        units = inputs.cluster or ([table.column(ROW)] if settings.intervals else [])
         for column in (*inputs.ids, *units):
             if id(column) not in names:
                 names[id(column)] = f"id {len(names)}"
@@ -212,7 +214,7 @@ class Scan:
                 .view(np.uint64)
             )
         if self.diagnosis and settings.position:
-            chunk[SHOWN_AT] = column_to_series(kept(table.ids(settings.position)))
+            chunk[SHOWN_AT] = column_to_series(kept(table.column(settings.position)))
         ids, of_units = (
             [names[id(column)] for column in columns] for columns in (inputs.ids, units)
         )

@@ -52,7 +52,7 @@ def sources_of(derived: str | Derived, settings: Settings) -> list[str]:
 
 def times_of(table: Table, settings: Settings) -> Times:
     assert settings.time is not None
-    return read_times(table.ids(settings.time), table.series(settings.time), settings.time_unit)
+    return read_times(table.column(settings.time), table.series(settings.time), settings.time_unit)
 
 
 def derive(

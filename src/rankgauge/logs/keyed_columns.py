@@ -31,7 +31,7 @@ class GroupSizes:
     name: str
 
     def of_whole_keys(self, pipeline: Pipeline) -> pl.Series:
-        return column_to_series(pipeline.loaded.filtered.ids(self.name))
+        return column_to_series(pipeline.loaded.filtered.column(self.name))
 
     def summarise(self, pipeline: Pipeline, giants: Array) -> dict[int, int]:
         used = pipeline.used_rows(self.name, pipeline.loaded.filtered)

@@ -4,7 +4,9 @@ What depends on other rows is settled first, in passes of its own: the types of 
 group sizes, quantiles and sessions.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+__lazy_modules__ = ["rankgauge.logs.sql.tree"]
+
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -23,14 +25,17 @@ from rankgauge.engines.parted.keyed import set_giants_apart
 from rankgauge.engines.parted.layout import GIANT
 from rankgauge.engines.parted.quantiles import quantiles_of
 from rankgauge.errors import counted, prefixed
-from rankgauge.logs import expressions, text
+from rankgauge.logs import sql, text
 from rankgauge.logs.batches import ROW
 from rankgauge.logs.derived import quantile_shares, sources_of, times_of, values_to_cut
+from rankgauge.logs.id_text import IdText, UnsettledIds
 from rankgauge.logs.joins import Joined
 from rankgauge.logs.keyed_columns import GroupSizes, KeyedColumn, Sessions
+from rankgauge.logs.lineage import Lineage
 from rankgauge.logs.loading import Counts, Loaded, filtered_by
 from rankgauge.logs.pipeline import Known, Pipeline, recipes, session_name
 from rankgauge.logs.plan import Stage, choosing_rows, named_in
+from rankgauge.logs.sql.tree import partitioned_by
 from rankgauge.logs.table import Recipe, Table
 from rankgauge.settings import Derived, Estimate, Join, LabelRule, Settings, listed
 
@@ -58,13 +63,17 @@ class Reader:
 
     def table(self, batch: Chunk, derived: dict[str, Recipe]) -> Table:
         first_row = getattr(batch, "first_row", None)
-        stored = {}
-        for name, values in batch.items():
-            is_sql = not name.isidentifier() and name in self.known.expressions
-            column = to_column_or_matrix(f"{'Expression' if is_sql else 'Column'} {name!r}", values)
-            stored[name] = replace(column, first_row=first_row)
+        stored = {
+            name: replace(to_column_or_matrix(f"Column {name!r}", values), first_row=first_row)
+            for name, values in batch.items()
+        }
         return Table(
-            stored, self.as_text & set(batch), derived, types=self.known.types, first_row=first_row
+            stored,
+            self.as_text & set(batch),
+            derived,
+            types=self.known.types,
+            first_row=first_row,
+            id_texts=self.known.id_texts,
         )
 
     def _load(self, batch: Chunk, derived: dict[str, Recipe]) -> Loaded:
@@ -81,10 +90,13 @@ class Reader:
         return Pipeline(partial(self._load, batch), self.settings, self.stages, self.known)
 
     def run(self, work: PipelineWork, batch: Chunk) -> tuple[dict[int, Chunk], Any]:
-        with in_batch(batch):
-            pipeline = self.pipeline(batch)
-            kept, summary = work(pipeline)
-        return kept, (pipeline.loaded.counts, summary)
+        try:
+            with in_batch(batch):
+                pipeline = self.pipeline(batch)
+                kept, summary = work(pipeline)
+        except UnsettledIds as error:
+            return {}, (Counts(), None, dict.fromkeys(error.args))
+        return kept, (pipeline.loaded.counts, summary, {})
 
 
 def in_batch(batch: Chunk) -> AbstractContextManager[None]:
@@ -105,7 +117,10 @@ class LargeLog:
 
     def deal(self, work: PipelineWork, keeps: bool = True) -> tuple[Dealt, Any]:
         dealt, found = self.batches.deal(partial(self.reader.run, work), keeps)
-        counts, summary = found or (Counts(), None)
+        counts, summary, unsettled = found or (Counts(), None, {})
+        if unsettled:  # ids are seldom spelt like 1.0 or NULL, so other logs are spared this pass
+            self._settle_ids(list(unsettled))
+            return self.deal(work, keeps)
         self.counts = self.before + counts
         self.counts.require_rows(listed(self.reader.settings.where))
         return dealt, summary
@@ -117,14 +132,24 @@ class LargeLog:
     def _know(self, **facts: Any) -> None:
         self.reader = replace(self.reader, known=replace(self.reader.known, **facts))
 
+    def _settle_ids(self, names: Sequence[str]) -> None:
+        known = self.reader.known.id_texts
+        if names := [name for name in names if name in self.reader.as_text and name not in known]:
+            self._know(id_texts={**known, **id_texts(self.batches, names)})
+
     def settle(self, stored: Sequence[str], sessions: bool) -> None:
         """`stored` are the batches' columns."""
         settings, stages = self.reader.settings, self.reader.stages
-        steps = list(_in_order(named_in(settings, stages), stored, settings))
-        self._settle_types(steps, stored)
-        for step in steps:
-            if step not in stored and step not in settings.columns and expressions.spans_rows(step):
-                self._add_window(step)
+        lineage = Lineage([stored], settings, self.reader.known.rewritten)
+        steps = lineage.steps(named_in(settings, stages))
+        computed = lineage.expressions_in(steps)
+        self._settle_types(lineage.stored_in([*computed, *_typed_in(settings, stages)]))
+        for expression in filter(sql.spans_rows, computed):
+            self._add_window(expression)
+        sizes = [s for s in steps if getattr(settings.columns.get(s), "group_size", False)]
+        if sizes or sessions:  # their passes cannot be repeated
+            ids = [name for stage in stages for name in (*stage.group, *stage.cluster)]
+            self._settle_ids(lineage.stored_in([*ids, *sizes]))
         for name, recipe in ((step, settings.columns.get(step)) for step in steps):
             if isinstance(recipe, Derived) and recipe.group_size:
                 self._add_column(name, sources_of(recipe, settings), GroupSizes(name))
@@ -137,12 +162,9 @@ class LargeLog:
         if settings.half_life:
             self._know(newest=(self.fold(_newest) or Most(0)).value)
 
-    def _settle_types(self, steps: list[str], stored: Sequence[str]) -> None:
-        settings, stages = self.reader.settings, self.reader.stages
-        typed = _in_order(_typed_in(settings, stages, steps, stored), stored, settings)
-        if names := [
-            n for n in typed if n in self.reader.as_text and n not in self.reader.known.types
-        ]:
+    def _settle_types(self, typed: list[str]) -> None:
+        known = self.reader.known.types
+        if names := [name for name in typed if name in self.reader.as_text and name not in known]:
             self._know(types={**self.reader.known.types, **text_types(self.batches, names)})
 
     def _dealt_by(self, keys: list[str], plain: bool) -> tuple[Dealt, list[str]]:
@@ -153,7 +175,7 @@ class LargeLog:
         return self.batches.deal(work)[0], names
 
     def _add_window(self, expression: str) -> None:
-        parts = self._dealt_by(expressions.partitioned_by(expression), plain=True)[0].parts()
+        parts = self._dealt_by(partitioned_by(expression), plain=True)[0].parts()
         self.batches = parts.map(partial(_with_window, self.reader, expression))
 
     def _add_column(self, name: str, keys: list[str], column: KeyedColumn) -> None:
@@ -171,34 +193,15 @@ def text_types(batches: Dataset, names: Sequence[str]) -> dict[str, Any]:
     return {name: types.common for name, types in (found or {}).items()}
 
 
-def _in_order(
-    texts: Sequence[str], stored: Sequence[str], settings: Settings, seen: set[str] | None = None
-) -> Iterator[str]:
-    """These names and expressions, each after all that it is made of."""
-    seen = set() if seen is None else seen
-    for name in texts:
-        if name not in seen:
-            seen.add(name)
-            yield from _in_order(_made_of(name, stored, settings), stored, settings, seen)
-            yield name
+def id_texts(batches: Dataset, names: Sequence[str]) -> dict[str, IdText]:
+    return dict(batches.fold(lambda batch: {name: IdText.of(batch[name]) for name in names}) or {})
 
 
-def _made_of(name: str, stored: Sequence[str], settings: Settings) -> list[str]:
-    if name in stored:
-        return []
-    if name in settings.columns:
-        return sources_of(settings.columns[name], settings)
-    return expressions.columns_in(name, [*stored, *settings.columns])
-
-
-def _typed_in(
-    settings: Settings, stages: list[Stage], steps: list[str], stored: Sequence[str]
-) -> list[str]:
-    """Those of the steps that give text a type. Ids, scores and labels take it as it is."""
-    computed = [step for step in steps if step not in stored and step not in settings.columns]
+def _typed_in(settings: Settings, stages: list[Stage]) -> list[str]:
+    """The names that give text a type. Ids, scores and labels take it as it is."""
     rules = [s.label.positive for s in stages if isinstance(s.label, LabelRule)]
     own = listed(settings.propensity.where) if isinstance(settings.propensity, Estimate) else []
-    return [*computed, *choosing_rows(settings, stages), *rules, *own, *listed(settings.time)]
+    return [*choosing_rows(settings, stages), *rules, *own, *listed(settings.time)]
 
 
 def _plain_table(reader: Reader, batch: Chunk) -> Table:
@@ -225,11 +228,11 @@ def _with_window(reader: Reader, expression: str, part: Chunk) -> Chunk:
     part = _without_keys(part)
     if ROW in part:  # a window may depend on the log's order
         part = take(part, part[ROW].arg_sort().to_numpy())
-    return part | {expression: column_to_series(_plain_table(reader, part).ids(expression))}
+    return part | {expression: column_to_series(_plain_table(reader, part).column(expression))}
 
 
 def _giants_of(table: Table) -> Array:
-    return np.asarray(table.ids(GIANT).values)
+    return np.asarray(table.column(GIANT).values)
 
 
 def _summarise_giants(reader: Reader, column: KeyedColumn, fragments: Chunk) -> Any:

@@ -1,7 +1,7 @@
 """Read the log once, join the other tables to it, and apply its filters."""
 
 import os
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -13,11 +13,11 @@ from rankgauge.columns.series import column_to_series
 from rankgauge.engines.parted.chunks import merged
 from rankgauge.errors import InputError, counted
 from rankgauge.logs import joins
-from rankgauge.logs.derived import sources_of
-from rankgauge.logs.expressions import columns_in
 from rankgauge.logs.item_lists import by_item
+from rankgauge.logs.lineage import Lineage
 from rankgauge.logs.opening import also_spelt, lists_of_labels, open_source
 from rankgauge.logs.plan import Stage, choosing_rows, named_in, words_in
+from rankgauge.logs.sampling import check_rated_columns
 from rankgauge.logs.source import Source
 from rankgauge.logs.table import Recipe, Table
 from rankgauge.settings import Join, Settings, listed
@@ -62,31 +62,6 @@ class Loaded:
     counts: Counts
 
 
-class _Names:
-    """Traces names and expressions back to stored columns."""
-
-    def __init__(self, tables: Sequence[Collection[str]], settings: Settings) -> None:
-        self._homes, self._settings = [*tables, settings.columns], settings
-        self._known = list(dict.fromkeys(name for home in self._homes for name in home))
-
-    def stored_in(self, texts: Iterable[str], within: tuple[str, ...] = ()) -> list[str]:
-        found = []
-        for name in (name for text in texts for name in columns_in(text, self._known)):
-            if sum(name in home for home in self._homes) > 1:
-                raise InputError(
-                    f"There is more than one column called {name!r}. Give the join a prefix, or "
-                    "the derived column another name."
-                )
-            if name in within:
-                raise InputError(f"The column {name!r} is derived from itself. Use other columns.")
-            if name in self._settings.columns:
-                sources = sources_of(self._settings.columns[name], self._settings)
-                found += self.stored_in(sources, (*within, name))
-            else:
-                found.append(name)
-        return list(dict.fromkeys(found))
-
-
 @dataclass(frozen=True)
 class TableToJoin:
     join: Join
@@ -117,13 +92,14 @@ class Reading:
         log, *others = _as_spelt([log, *tables], settings, stages)
         self.log = log
         offered = [_offered(join, other) for join, other in zip(settings.join, others, strict=True)]
-        self._names = names = _Names([log.names, *offered], settings)
+        self.lineage = names = Lineage([log.names, *offered], settings)
         names.stored_in(settings.columns)  # also those that this call does not use must be sound
         for at, join in enumerate(settings.join):
             earlier = [name for table in (log.names, *offered[:at]) for name in table]
             joins.check_fill(join, offered[at], earlier)
         filled = [name for join in settings.join for name in join.fill]
         needed = names.stored_in([*named_in(settings, stages), *filled])
+        check_rated_columns(settings, stages, names)
         self.own_columns = [name for name in needed if name in log.names]
         self.tables = [
             TableToJoin(
@@ -152,7 +128,7 @@ class Reading:
 
     def refuse_hollow(self, title: str, hollow: set[str]) -> None:
         for text in choosing_rows(self.settings, self.stages):
-            refuse_hollow(text, self._names.stored_in([text]), title, hollow)
+            refuse_hollow(text, self.lineage.stored_in([text]), title, hollow)
 
     def load(self, derived: Mapping[str, Recipe]) -> Loaded:
         whole = replace(self.log.read(self.own_columns), derived=derived)
@@ -164,7 +140,8 @@ class Reading:
             if not joined[-1].has_matches:
                 keys = listed(table.join.on)
                 firsts = (
-                    tuple(column_to_series(t.ids(key))[0] for key in keys) for t in (whole, other)
+                    tuple(column_to_series(t.column(key))[0] for key in keys)
+                    for t in (whole, other)
                 )
                 raise joins.without_any_match(table.title, keys, *firsts)
             self.refuse_hollow(table.title, joined[-1].hollow)

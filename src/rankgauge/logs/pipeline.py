@@ -1,7 +1,7 @@
 """From a source to each objective's input columns, with an account of every row."""
 
 import weakref
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
@@ -18,9 +18,11 @@ from rankgauge.columns.keys import group_keys
 from rankgauge.columns.numbers import to_numbers
 from rankgauge.errors import InputError
 from rankgauge.logs.derived import derive, times_of
+from rankgauge.logs.id_text import IdText
 from rankgauge.logs.loading import Loaded, count_dropped, reason_for
 from rankgauge.logs.plan import Stage
-from rankgauge.logs.table import Recipe, Table
+from rankgauge.logs.sampling import corrected, rates_of
+from rankgauge.logs.table import Corrected, Recipe, Table
 from rankgauge.logs.times import seconds_in
 from rankgauge.settings import LabelRule, Settings, listed
 
@@ -53,8 +55,9 @@ class Known:
     """Of text columns."""
     quantiles: Mapping[str, Array] = field(default_factory=dict)
     newest: int | None = None
-    expressions: Collection[str] = ()
-    """Those that come as columns."""
+    id_texts: Mapping[str, IdText] = field(default_factory=dict)
+    rewritten: Mapping[str, str] = field(default_factory=dict)
+    """The expressions that stand in for those which Spark has had a hand in."""
 
 
 def session_name(user: str) -> str:
@@ -64,7 +67,7 @@ def session_name(user: str) -> str:
 def recipes(
     settings: Settings, known: Known, used_rows: Callable[[str, Table], Array] | None
 ) -> dict[str, Recipe]:
-    return {
+    derived: dict[str, Recipe] = {
         name: column
         if isinstance(column, str)
         else partial(
@@ -74,8 +77,11 @@ def recipes(
             partial(used_rows or _too_early, name),
             known.quantiles.get(name),
         )
-        for name, column in settings.columns.items()
+        for name, column in {**settings.columns, **known.rewritten}.items()
     }
+    for name, rate in rates_of(settings).items():
+        derived[name] = Corrected(partial(corrected, rate, settings.logits), derived.get(name))
+    return derived
 
 
 def _too_early(column: str, _: Table) -> Array:

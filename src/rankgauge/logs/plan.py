@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from rankgauge.errors import InputError
 from rankgauge.logs.derived import check_derived, sources_of
-from rankgauge.logs.expressions import possible_names
+from rankgauge.logs.sql import possible_names
 from rankgauge.logs.times import check_timezone, seconds_in
 from rankgauge.settings import Estimate, LabelRule, Settings, listed
 

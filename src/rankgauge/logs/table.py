@@ -1,5 +1,7 @@
 """Some rows of a log, whose columns are picked out or computed when they are asked for."""
 
+__lazy_modules__ = ["rankgauge.logs.sql.evaluate"]
+
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -13,11 +15,21 @@ from rankgauge.columns.numbers import either
 from rankgauge.columns.series import column_to_series
 from rankgauge.columns.text_ids import empty_ids
 from rankgauge.errors import InputError
-from rankgauge.logs import expressions
-from rankgauge.logs.operands import is_used_as_text
+from rankgauge.logs import sql
+from rankgauge.logs.id_text import IdText, UnsettledIds, respelt
+from rankgauge.logs.sql.evaluate import evaluate
 from rankgauge.logs.text import infer_type, parse_numbers
 
-Recipe = str | Callable[["Table"], pl.Series]
+type Recipe = str | Callable[[Table], pl.Series] | Corrected
+
+
+@dataclass(frozen=True)
+class Corrected:
+    """A column whose numbers change before anything else sees them."""
+
+    correct: Callable[[Column], Array]
+    recipe: Recipe | None
+    """None for a stored column."""
 
 
 @dataclass
@@ -41,7 +53,10 @@ class Table:
     types: Mapping[str, Any] = field(default_factory=dict)
     first_row: int | None = 0
     """For a batch: the types that text columns have in the whole log, and where it starts."""
+    id_texts: Mapping[str, IdText] | None = None
+    """For a batch: what text columns hold in the whole log, as far as that is settled."""
     _columns: dict[str, Column] = field(default_factory=dict)
+    _ids: dict[str, Column] = field(default_factory=dict)
     _keys: dict[str, Column] = field(default_factory=dict)
     _parsed: dict[str, Column] = field(default_factory=dict)
     _series: dict[str, pl.Series] = field(default_factory=dict)
@@ -52,18 +67,44 @@ class Table:
     def filtered(self, rows: Array) -> "Table":
         origin = rows if self.origin is None else self.origin[rows]
         whole = self if self.whole is None else self.whole
-        return Table(
-            self.stored, self.as_text, self.derived, whole, origin, None, self.types, self.first_row
-        )
+        return self._afresh(whole=whole, origin=origin, parent=None)
+
+    def _afresh(self, **changes: Any) -> "Table":
+        """A changed table, without the columns that this one has worked out."""
+        return replace(self, _columns={}, _ids={}, _keys={}, _parsed={}, _series={}, **changes)
 
     def part(self, rows: Array) -> "Table":
         return replace(self.filtered(rows), parent=(self, rows))
 
-    def ids(self, text: str) -> Column:
+    def column(self, text: str) -> Column:
         """A column or an expression. Text from a file stays exactly as it was written."""
         if text not in self._columns:
             self._columns[text] = self._compute(text)
         return self._columns[text]
+
+    def is_text(self, text: str) -> bool:
+        """Whether the column is text that had no type in its file."""
+        name = self.spelt_out(text)
+        return name in self.as_text and not isinstance(self.derived.get(name), Corrected)
+
+    def ids(self, text: str) -> Column:
+        """The column, in which text that holds only numbers has one spelling for each id."""
+        if text not in self._ids:
+            self._ids[text] = self._respelt(text) if self.is_text(text) else self.column(text)
+        return self._ids[text]
+
+    def _respelt(self, text: str) -> Column:
+        if self.whole is not None and self.origin is not None:
+            of_all = self.whole.ids(text)
+            is_same = of_all is self.whole.column(text)
+            return self.column(text) if is_same else of_all.subset(self.origin)
+        column, name = self.column(text), self.spelt_out(text)
+        if (ids := respelt(written := column_to_series(column).cast(pl.String))) is None:
+            return column
+        if self.id_texts is not None and name not in self.id_texts:
+            raise UnsettledIds(name)
+        whole = IdText.of(written) if self.id_texts is None else self.id_texts[name]
+        return self.column_of(column.name, ids) if whole.is_numeric else column
 
     def keys(self, text: str) -> Column:
         """The ids of groups or units. Empty text is none, as it is in a CSV file."""
@@ -76,8 +117,8 @@ class Table:
         return self._keys[text]
 
     def scores(self, text: str) -> Column:
-        column = self.ids(text)
-        if self.spelt_out(text) not in self.as_text:
+        column = self.column(text)
+        if not self.is_text(text):
             return column
         if text not in self._parsed:
             self._parsed[text] = self.column_of(column.name, parse_numbers(column))
@@ -91,8 +132,8 @@ class Table:
 
     def typed(self, text: str) -> Column:
         """Text from a file gets the type that all of its values have, unless some would merge."""
-        column = self.ids(text)
-        if self.spelt_out(text) not in self.as_text:
+        column = self.column(text)
+        if not self.is_text(text):
             return column
         whole = self if self.whole is None else self.whole
         if whole.series(text).n_unique() < column_to_series(whole.ids(text)).n_unique():
@@ -103,10 +144,10 @@ class Table:
         """For Polars. Text from a file gets the type that all of its values have."""
         text = self.spelt_out(text)
         if text not in self._series:
-            if text not in self.as_text:
-                self._series[text] = column_to_series(self.ids(text))
+            if not self.is_text(text):
+                self._series[text] = column_to_series(self.column(text))
             elif self.whole is None or self.origin is None:
-                self._series[text] = infer_type(self.ids(text), self.types.get(text))
+                self._series[text] = infer_type(self.column(text), self.types.get(text))
             else:
                 self._series[text] = self.whole.series(text).gather(self.origin)
         return self._series[text]
@@ -133,24 +174,29 @@ class Table:
         return self.spelt_out(recipe) if isinstance(recipe, str) else text
 
     def _compute(self, text: str) -> Column:
+        recipe = self.derived.get(text)
+        title = f"{'Column' if text.isidentifier() else 'Expression'} {text!r}"
+        if isinstance(recipe, Corrected):
+            derived = {n: r for n, r in {**self.derived, text: recipe.recipe}.items() if r}
+            whole = self.whole._afresh(derived=derived) if self.whole is not None else None
+            raw = self._afresh(derived=derived, whole=whole).numbers(text)
+            return self.column_of(title, recipe.correct(raw))
         if text in self.stored:
             column = self.stored[text]
             return column if self.origin is None else column.subset(self.origin)
-        if text in self.derived:
-            recipe, title = self.derived[text], f"Column {text!r}"
-            if isinstance(recipe, str):
-                return replace(self.ids(recipe), name=title)
-            if self.parent:
-                return self.parent[0].ids(text).subset(self.parent[1])
+        if isinstance(recipe, str):
+            return replace(self.column(recipe), name=title)
+        if recipe and self.parent:
+            return self.parent[0].column(text).subset(self.parent[1])
+        if recipe:
             return self.column_of(title, recipe(self))
-        if self.whole is not None and self.origin is not None and expressions.spans_rows(text):
-            return self.whole.ids(text).subset(self.origin)
-        roots = expressions.columns_in(text, [*self.stored, *self.derived])
-        columns = {
-            root: column_to_series(self.ids(root))
-            if is_used_as_text(root, text)
-            else self.series(root)
-            for root in roots
-        }
-        result = expressions.run(text, columns)
-        return self.column_of(f"Expression {text!r}", result)
+        sql.columns_in(text, [*self.stored, *self.derived])
+        if self.whole is not None and self.origin is not None and sql.spans_rows(text):
+            return self.whole.column(text).subset(self.origin)
+        return self.column_of(title, evaluate(text, self._operand))
+
+    def _operand(self, name: str, as_text: bool) -> pl.Series:
+        if not as_text:
+            return self.series(name)
+        series = column_to_series(self.column(name))
+        return series.cast(pl.String) if series.dtype.is_integer() else series

@@ -23,13 +23,14 @@ from rankgauge.metrics.sums import Block, Outcome, Terms, Totals
 _LEAST_PROBABILITY = 1e-15
 _FACTORS_PER_LOGARITHM = 16  # their product cannot underflow
 
+SAMPLING_RATE = Number(
+    "negative_sampling_rate",
+    None,
+    "The share of negatives that the model was trained on. Scores are corrected for it.",
+)
 SCALE_PARAMETERS = (
     Flag("logits", False, "The scores are logits, not probabilities."),
-    Number(
-        "negative_sampling_rate",
-        None,
-        "The share of negatives that the model was trained on. Scores are corrected for it.",
-    ),
+    SAMPLING_RATE,
 )
 
 

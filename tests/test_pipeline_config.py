@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 import torch
+from sklearn.metrics import mean_absolute_error, roc_auc_score
 
 import rankgauge as rg
 import rankgauge.torch as rt
@@ -35,6 +36,22 @@ model_config {
     }
   }
 }
+"""
+HSTU = """
+data_config { label_fields: ["seq.action", "watch"] }
+model_config { dlrm_hstu { fusion_mtl_tower {
+  task_configs {
+    task_name: "click" label_name: "seq.action" task_bitmask: 1 metrics { auc {} }
+  }
+  task_configs {
+    metrics { auc {} }
+    train_metrics { auc {} }
+    task_bitmask: 0x10000000006
+    label_name: "seq.action"
+    task_name: "engage"
+  }
+  task_configs { task_name: "time" label_name: "watch" metrics { mean_absolute_error {} } }
+} } }
 """
 BLOCKS = {
     "auc {}": "auc",
@@ -136,6 +153,56 @@ def test_a_whole_pipeline_offline(log, tmp_path, command, saved):
     )
 
 
+@pytest.fixture
+def hstu(log):
+    """A log whose actions are bits, and each task's value."""
+    click, score, watch = log["click"], log["score"], log["watch"]
+    like, share, buy, other = np.random.default_rng(1).random((4, 300)) < score / 3
+    action = click + 2 * like + 4 * share + 8 * other + 2**40 * buy
+    return pl.DataFrame({"seq.action": action, "watch": watch, "score": score}), {
+        "click": roc_auc_score(click, score),
+        "engage": roc_auc_score(like | share | buy, score),
+        "time": mean_absolute_error(watch, score),
+    }
+
+
+def test_hstu_tasks_in_training(hstu, device):
+    (log, expected), metrics = hstu, rt.from_config(HSTU)
+    assert {name: metric.task_bitmask for name, metric in metrics.items()} == {
+        "click/auc": 1,
+        "engage/auc": 2**40 + 6,
+        "engage/train_auc": 2**40 + 6,
+        "time/mean_absolute_error": None,
+    }
+    for name, metric in metrics.items():
+        preds, target = (log[c].to_torch().to(device) for c in ("score", metric.label_name))
+        ready = target if metric.task_bitmask is None else (target & metric.task_bitmask) > 0
+        value = pytest.approx(
+            expected[name.partition("/")[0]], abs=1e-4 if "train" in name else 1e-12
+        )
+        assert metric(preds, target).item() == value
+        assert metric(preds, ready).item() == value
+    with pytest.raises(rg.InputError, match="task_bitmask needs integers"):
+        metrics["click/auc"].update(preds, preds)
+
+
+@pytest.mark.parametrize("engine", ["memory", "spilled", "spark"])
+def test_hstu_tasks_offline(hstu, engine, tmp_path, command, request):
+    log, expected = hstu
+    log.write_parquet(path := tmp_path / "log.parquet")
+    (config := tmp_path / "hstu.config").write_text(HSTU)
+    if engine == "spark":
+        request.getfixturevalue("spark")
+    flags = {"memory": [], "spilled": ["--memory-limit", "1kB"], "spark": ["--engine=spark"]}[
+        engine
+    ]
+    status, out, error = command(
+        "eval", path, "--config", config, "--score", "score", "--format", "json", *flags
+    )
+    assert status == 0, error
+    assert {r["objective"]: r["value"] for r in json.loads(out)["results"]} == close(expected)
+
+
 def test_keywords_override_the_file(log, tmp_path):
     (path := tmp_path / "one.txt").write_text(
         'data_config { label_fields: "click" }'
@@ -170,6 +237,9 @@ def test_keywords_override_the_file(log, tmp_path):
         ("metrics {}", "names no metric"),
         ("model_config { deepfm {} }", "has no block"),
         ("task_towers { metrics { auc {} } }", "needs a tower_name"),
+        ('task_configs { task_name: "a" metrics { auc {} } }' * 2, "task_configs a task_name"),
+        ("task_configs { task_bitmask: -1 }", "Give a mask from 0"),
+        ('task_configs { task_bitmask: "1" }', "Cannot read the configuration"),
     ],
 )
 def test_bad_configurations(text, message, log, tmp_path):

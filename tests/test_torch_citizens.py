@@ -81,8 +81,9 @@ def test_reset(kind, device):
     metric = fed(MAKERS[kind](), updates[:3])
     metric.compute()
     metric.reset()
-    with pytest.warns(rg.UndefinedMetricWarning):
+    with pytest.warns(rg.UndefinedMetricWarning) as caught:
         assert math.isnan(number(metric.compute()))
+    assert caught[0].filename == __file__
     assert number(fed(metric, updates[2:]).compute()) == close(value_of(kind, updates[2:]))
 
 
@@ -172,6 +173,26 @@ def test_inference_mode_may_come_and_go(kind, device):
     with torch.inference_mode():
         metric = fed(MAKERS[kind](), updates[:3])
     assert number(fed(metric, updates[3:]).compute()) == close(value_of(kind, updates))
+
+
+@for_all
+@pytest.mark.parametrize("call", ["update", "forward"])
+def test_inside_torch_compile(kind, call, device):
+    metric, updates, graphs = MAKERS[kind](), steps(kind, device), []
+
+    def backend(graph, _):
+        graphs.append(graph)
+        return graph
+
+    @torch.compile(backend=backend)
+    def step(preds, *others):
+        (metric.update if call == "update" else metric)(preds * 1, *others)
+        return metric.compute()
+
+    torch.compiler.reset()
+    values = [number(step(*arguments)) for arguments in updates]
+    assert values[-1] == close(value_of(kind, updates))
+    assert (metric.update_count, len(graphs)) == (5, 1)
 
 
 def test_a_collection_keeps_lookalikes_apart():

@@ -4,6 +4,7 @@ import math
 import os
 import pickle
 import sys
+from contextlib import contextmanager
 from datetime import timedelta
 from unittest import mock
 
@@ -11,6 +12,10 @@ import numpy as np
 import pytest
 import torch
 import torch.distributed as dist
+import torch.distributed.checkpoint as dcp
+from torch.distributed.checkpoint.format_utils import dcp_to_torch_save
+from torch.distributed.checkpoint.state_dict import get_model_state_dict
+from torch.nn.parallel import DistributedDataParallel
 
 import rankgauge as rg
 import rankgauge.torch as rt
@@ -18,6 +23,7 @@ from rankgauge.columns import convert
 from rankgauge.engines.ranks import Ranks
 from tests.oracles import close
 from tests.tensor_logs import VARIANTS, batches, columns_for, in_memory
+from tests.test_torch_checkpoints import model_with, restore
 from tests.test_torch_citizens import MAKERS, fed, number, steps, value_of
 
 SCENARIOS = {}
@@ -153,6 +159,84 @@ def checkpoints(rank, size, device):
 
 
 @scenario
+def distributed_checkpoints(rank, size, device):
+    """The last rank has no batch when it saves. Paths are in the ranks' common folder."""
+    found = {}
+    for kind in MAKERS:
+        updates = steps(kind, device)
+        metrics = (
+            fed(MAKERS[kind](), updates[:4][rank :: size - 1] * (rank < size - 1)),
+            MAKERS[kind](),
+        )
+        saved, fresh = (DistributedDataParallel(model_with(m).to(device)) for m in metrics)
+        dcp.save({"model": get_model_state_dict(saved)}, checkpoint_id=kind)
+        restore(fresh, kind)
+        found[kind] = [number(fed(m, updates[4:] * (rank == 0)).compute()) for m in metrics]
+    return found
+
+
+@scenario
+def more_ranks(rank, size, device):
+    if rank == 0:
+        saved = model_with(fed(rt.AUC(), steps("AUC", device)))
+        dcp.save({"model": saved.state_dict()}, checkpoint_id="one rank", no_dist=True)
+    dist.barrier()
+    planner = dcp.DefaultLoadPlanner(allow_partial_load=True)
+    restore(model_with(metric := rt.AUC()), "one rank", planner=planner)
+    return number(metric.compute())
+
+
+class _OnPretendGPUs(torch.overrides.TorchFunctionMode):
+    """Keeps every tensor on the CPU, and notes the GPUs that were asked for."""
+
+    def __init__(self):
+        super().__init__()
+        self.asked, self.current = set(), 0
+
+    def _on_cpu(self, value):
+        if not isinstance(value, torch.device) or value.type != "cuda":
+            return value
+        self.asked.add(value.index)
+        return torch.device("cpu")
+
+    def __torch_function__(self, function, types, arguments=(), keywords=None):
+        keywords = {name: self._on_cpu(value) for name, value in (keywords or {}).items()}
+        return function(*map(self._on_cpu, arguments), **keywords)
+
+    @contextmanager
+    def device(self, index):
+        before, self.current = self.current, index
+        yield
+        self.current = before
+
+
+@scenario
+def pretend_nccl(rank, size, device):
+    """gloo stands in for NCCL. No rank has called set_device, so each one's current GPU is 0."""
+    found, gpus, gather = {}, _OnPretendGPUs(), dist.all_gather_object
+
+    def on_the_current_gpu(*arguments):
+        gpus.asked.add(gpus.current)
+        gather(*arguments)
+
+    for kind in MAKERS if device == "cpu" else ():
+        metric = fed(MAKERS[kind](), steps(kind)[rank::size])
+        expected = number(metric.compute())
+        getattr(metric, "metric", metric)._device = torch.device("cuda", rank + 1)
+        with (
+            mock.patch.multiple(
+                dist, get_backend_config=lambda _: "cuda:nccl", all_gather_object=on_the_current_gpu
+            ),
+            mock.patch.multiple(
+                torch.cuda, device=gpus.device, current_device=lambda: gpus.current
+            ),
+            gpus,
+        ):
+            found[kind] = number(metric.compute()) == expected
+    return found, gpus.asked
+
+
+@scenario
 def smoothed(rank, size, device):
     own = steps("AUC", device)[rank : rank + 2] * (rank < 2)
     with mock.patch.object(dist, "all_gather_object", side_effect=AssertionError):
@@ -163,6 +247,7 @@ def smoothed(rank, size, device):
 def run_rank(rank, size, way, folder):
     if sys.platform == "linux":
         os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+    os.chdir(folder)
     torch.set_num_threads(1)
     if way == "device code on the CPU":
         convert.DEVICE_TYPES.add("cpu")
@@ -193,7 +278,7 @@ def ranks(request, tmp_path_factory):
         pytest.skip("it takes two GPUs")
     torch.multiprocessing.spawn(run_rank, (size, way, folder), size)
     found = [pickle.loads((folder / str(rank)).read_bytes()) for rank in range(size)]
-    return {name: [of_rank[name] for of_rank in found] for name in SCENARIOS}
+    return {name: [of_rank[name] for of_rank in found] for name in SCENARIOS} | {"folder": folder}
 
 
 def agreed(by_rank):
@@ -247,6 +332,46 @@ def test_each_rank_resumes_from_its_own_state(ranks):
     value, error = agreed(ranks["checkpoints"])
     assert value == close(value_of("GroupedAUC", steps("Grouped")))
     assert "saved by rank 0" in error
+
+
+def test_distributed_checkpoint_keeps_every_ranks_state(ranks):
+    for kind, (uninterrupted, resumed) in agreed(ranks["distributed_checkpoints"]).items():
+        assert resumed == close(uninterrupted)
+        assert kind not in UNSMOOTHED or resumed == close(value_of(kind, steps(kind)))
+
+
+@pytest.mark.filterwarnings("ignore:torch.distributed is disabled")
+def test_fewer_ranks_must_merge_a_distributed_checkpoint(ranks, tmp_path):
+    model, folder = model_with(metric := rt.GroupedAUC()), ranks["folder"] / "GroupedAUC"
+    restore(model, folder)
+    assert "saved by rank 0 of" in error_of(metric.compute)
+    metric.reset()
+    dcp_to_torch_save(folder, tmp_path / "all.pt")
+    state = torch.load(tmp_path / "all.pt")["model"]
+    metric.merge_state({key.removeprefix("metric."): value for key, value in state.items()})
+    assert number(metric.compute()) == close(value_of("GroupedAUC", steps("Grouped")[:4]))
+
+
+def test_new_ranks_start_empty(ranks):
+    assert agreed(ranks["more_ranks"]) == close(value_of("AUC", steps("AUC")))
+
+
+@pytest.mark.parametrize(("bound", "gpu"), [(torch.device("cuda", 2), 2), (None, 5)])
+def test_nccl_with_a_metric_on_the_host(bound, gpu):
+    with (
+        mock.patch.object(dist, "get_backend_config", return_value="cuda:nccl"),
+        mock.patch.object(torch.cuda, "current_device", return_value=5),
+    ):
+        ranks = Ranks(mock.Mock(bound_device_id=bound))
+        assert ranks._gpu() == gpu
+
+
+def test_nccl_sends_through_the_metrics_gpu(ranks):
+    for rank, (found, gpus) in enumerate(ranks["pretend_nccl"]):
+        if not found:
+            pytest.skip("these ranks use real GPUs")
+        assert found == dict.fromkeys(MAKERS, True)
+        assert gpus == {rank + 1}
 
 
 def test_smoothed_metrics(ranks):

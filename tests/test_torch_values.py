@@ -184,7 +184,7 @@ def test_update_never_waits_for_the_device(monkeypatch):
         for metric, *arguments in jobs:
             for weight in (None, preds[: len(arguments[0])], None):
                 metric.update(*arguments, weight=weight)
-            assert metric.update_count == 3
+            assert (metric.update_count, metric.device) == (3, preds.device)
         with pytest.raises((RuntimeError, NotImplementedError), match="meta"):
             pooled[0].compute()
     finally:

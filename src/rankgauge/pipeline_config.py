@@ -29,6 +29,8 @@ _NAMES = {
     "mean_absolute_error": "mae",
     "mean_squared_error": "mse",
 }
+_TASKS = ("task_towers", "task_configs")
+_TASK_FIELDS = {"tower_name": "name", "task_name": "name", "label_name": "label"}
 _TOP_K = 5
 _CLOSING = {"{": "}", "<": ">", "[": "]"}
 # In TOML, an equals sign comes before a brace.
@@ -66,7 +68,16 @@ class Tower:
 
     name: str | None = None
     label: str | None = None
+    bitmask: int | None = None
+    """The label is whether the column has any of these bits."""
     blocks: list[Block] = field(default_factory=list)
+
+    @property
+    def label_expression(self) -> str | None:
+        """Polars and Spark both read a name in backticks."""
+        if self.bitmask is None or self.label is None:
+            return self.label
+        return f"(`{self.label}` & {self.bitmask}) > 0"
 
 
 def is_pipeline_config(text: str) -> bool:
@@ -92,7 +103,9 @@ def read_towers(text: str) -> list[Tower]:
         tower.name = tower.name or tower.label
     names = [tower.name for tower in towers[1:] if tower.blocks]
     if None in names or len(set(names)) < len(names):
-        raise InputError("Each of the task_towers needs a tower_name of its own.")
+        raise InputError(
+            "Each task needs a tower_name of its own, or under task_configs a task_name."
+        )
     if not any(tower.blocks for tower in towers):
         raise InputError("The configuration has no block such as metrics { auc {} }.")
     return [tower for tower in towers if tower.blocks]
@@ -108,20 +121,32 @@ def _walk(tokens: Any, end: str, tower: Tower, towers: list[Tower], labels: list
                 tower.blocks += _read_section(name, tokens)
             elif (opening := tokens.token) in ("{", "<"):
                 tokens.NextToken()
-                towers += [Tower()] * (name == "task_towers")
-                inner = towers[-1] if name == "task_towers" else tower
+                towers += [Tower()] * (name in _TASKS)
+                inner = towers[-1] if name in _TASKS else tower
                 _walk(tokens, _CLOSING[opening], inner, towers, labels)
+            elif name == "task_bitmask" and tower is not towers[0]:
+                tower.bitmask = _read_bitmask(tokens)
             elif not tokens.token.startswith(("'", '"')):
                 if not re.fullmatch(r"[\w.+-]+", tokens.token):
                     raise tokens.ParseError(f"Expected a value for {name}.")
                 tokens.NextToken()
             elif name == "label_fields":
                 labels.append(tokens.ConsumeString())
-            elif name in ("tower_name", "label_name"):
-                setattr(tower, "name" if name == "tower_name" else "label", tokens.ConsumeString())
+            elif name in _TASK_FIELDS and tower is not towers[0]:
+                setattr(tower, _TASK_FIELDS[name], tokens.ConsumeString())
             else:
                 tokens.ConsumeByteString()
         _ = tokens.TryConsume(",") or tokens.TryConsume(";")
+
+
+def _read_bitmask(tokens: Any) -> int:
+    bitmask: int = tokens.ConsumeInteger()
+    if not 0 <= bitmask < 2**63:
+        raise InputError(
+            f"task_bitmask is {bitmask}, but labels are signed 64-bit integers. Give a mask from 0 "
+            "to 2^63 - 1."
+        )
+    return bitmask
 
 
 def _each_value(tokens: Any) -> Iterator[None]:
@@ -212,7 +237,8 @@ def as_settings(towers: list[Tower], given: Mapping[str, Any]) -> dict[str, Any]
     for tower in towers:
         blocks = [block for block in tower.blocks if not block.decay] or tower.blocks
         keys = [None if "group" in given else block.grouping_key for block in blocks]
-        first_key, label = next(filter(None, keys), None), given.get("label", tower.label)
+        first_key = next(filter(None, keys), None)
+        label = given.get("label", tower.label_expression)
         for block, key in zip(blocks, keys, strict=True):
             name = tower.name or (label if isinstance(label, str) else "label")
             name += f" by {key}" if key not in (None, first_key) and "metrics" not in given else ""

@@ -10,6 +10,7 @@ from torch import Tensor
 from rankgauge.columns.tensors import TensorRows
 from rankgauge.errors import InputError
 
+_HOST = torch.device("cpu")
 _SAMPLED_VALUES = 1024
 _MIXER = 0x9E3779B97F4A7C15 - 2**64
 
@@ -21,10 +22,23 @@ def is_distributed() -> bool:
 class Ranks:
     """All ranks must make the same calls. With only one, nothing is sent."""
 
-    def __init__(self, group: Any = None, together: bool = True) -> None:
-        self._group, self.rank, self.size = group, 0, 1
+    def __init__(
+        self, group: Any = None, device: torch.device = _HOST, together: bool = True
+    ) -> None:
+        self._group, self._device, self.rank, self.size = group, device, 0, 1
         if together and is_distributed() and dist.get_rank(group) >= 0:
             self.rank, self.size = dist.get_rank(group), dist.get_world_size(group)
+
+    def _gpu(self) -> int:
+        """The GPU through which NCCL sends: the metric's, else the group's, else the current one.
+
+        Other backends send from the host, and get -1.
+        """
+        if "nccl" not in dist.get_backend_config(self._group):
+            return -1
+        group: Any = self._group or dist.group.WORLD
+        device = self._device if self._device.type == "cuda" else group.bound_device_id
+        return torch.cuda.current_device() if device is None else device.index
 
     def gather[Item](self, work: Callable[[], Item]) -> list[Item]:
         """Each rank's result. An error on one is raised on all, so that none is left waiting."""
@@ -37,7 +51,8 @@ class Ranks:
             failure = error
         text = failure and (isinstance(failure, InputError), str(failure) or repr(failure))
         gathered: list[Any] = [None] * self.size
-        with torch.inference_mode(False):  # gloo writes the result from a thread of its own
+        # gloo writes the result from a thread of its own, and NCCL takes the current device.
+        with torch.inference_mode(False), torch.cuda.device(self._gpu()):
             dist.all_gather_object(gathered, (own, text), self._group)
         for rank, (_, fault) in enumerate(gathered):
             if fault:
@@ -50,9 +65,7 @@ class Ranks:
         sent = destinations.bincount(minlength=self.size).tolist()
         received = [counts[self.rank] for counts in self.gather(lambda: sent)]
         order = destinations.int().argsort(stable=True)
-        device = torch.device("cpu")
-        if "nccl" in dist.get_backend_config(self._group):
-            device = torch.device("cuda", torch.cuda.current_device())
+        device = _HOST if (gpu := self._gpu()) < 0 else torch.device("cuda", gpu)
 
         def move(column: Tensor) -> Tensor:
             row_bytes = column.itemsize * column.shape[1:].numel()

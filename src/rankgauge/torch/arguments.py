@@ -46,6 +46,17 @@ def to_rows(given: dict[str, Any], needs: Sequence[Needs], lists: bool, on_cpu: 
     return rows
 
 
+def masked_labels(target: Any, bitmask: int) -> Tensor:
+    """Whether each label has any of the mask's bits. Booleans are that answer already."""
+    name = NAMES["labels"]
+    labels = _tensor(name, target, target.device if is_on_device(target) else _HOST)
+    if labels.dtype == torch.bool:
+        return labels
+    if labels.numel() and (labels.is_floating_point() or labels.is_complex()):
+        raise InputError(f"{name} has type {labels.dtype}, but task_bitmask needs integers.")
+    return (labels.long() & bitmask) > 0
+
+
 def _from_lists(columns: dict[str, Tensor]) -> TensorRows:
     scores = columns["scores"]
     if scores.ndim != 2:

@@ -6,7 +6,7 @@ to every rank, cast it with the parent module, and share it between metrics that
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import msgspec
 import torch
@@ -16,11 +16,17 @@ from torch import Tensor
 from rankgauge.columns.convert import DEVICE_TYPES
 from rankgauge.engines.ranks import ALONE, Ranks
 from rankgauge.errors import InputError
+from rankgauge.torch.checkpoint import CHECKPOINT_KEY, Checkpoint, own_state
 
 type Value = Tensor | dict[str, Tensor]
 
 FORMAT = 1
 _HEADER = "header"
+
+
+def eager[Method: Callable[..., Any]](method: Method) -> Method:
+    """Keeps torch.compile out of a method: it can trace neither kernels nor a state that grows."""
+    return cast(Method, torch.compiler.disable(method))  # type: ignore[no-untyped-call]
 
 
 class Header(msgspec.Struct):
@@ -42,11 +48,13 @@ class Citizen(torchmetrics.Metric):
         if options.get("dist_sync_fn") is not None:
             raise InputError("dist_sync_fn is not used: ranks exchange rows by group instead.")
         super().__init__(**options)
-        self._saved = False
+
+    def _wrap_update(self, update: Callable[..., Any]) -> Callable[..., Any]:
+        return eager(super()._wrap_update(update))
 
     def _wrap_compute(self, compute: Callable[..., Any]) -> Callable[..., Any]:
         """A cached value would skip the collectives on some ranks, and an empty rank is normal."""
-        return compute
+        return eager(compute)
 
     def _reduce_states(self, incoming_state: dict[str, Any]) -> None:
         raise InputError(
@@ -56,7 +64,9 @@ class Citizen(torchmetrics.Metric):
 
     def _ranks(self, on_step: bool = False) -> Ranks:
         wanted = self.dist_sync_on_step if on_step else self._to_sync
-        return Ranks(self.process_group) if wanted and self.distributed_available_fn() else ALONE
+        if wanted and self.distributed_available_fn():
+            return Ranks(self.process_group, self.device)
+        return ALONE
 
     def _home(self) -> torch.device:
         """Where results go. Other devices may lack float64."""
@@ -79,7 +89,9 @@ class Citizen(torchmetrics.Metric):
         raise NotImplementedError
 
     def persistent(self, mode: bool = False) -> None:
-        self._saved = mode
+        self._modules.pop("checkpoint", None)
+        if mode:
+            self.checkpoint = Checkpoint(self)
 
     @property
     def metric_state(self) -> dict[str, Any]:
@@ -90,19 +102,19 @@ class Citizen(torchmetrics.Metric):
         text = torch.frombuffer(bytearray(msgspec.json.encode(header)), dtype=torch.uint8)
         return {_HEADER: text, **self._state()}
 
-    def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
-        for name, tensor in self.metric_state.items() if self._saved else ():
-            destination[prefix + name] = tensor.clone()
-
     def _load_from_state_dict(self, state_dict: Any, prefix: str, *others: Any) -> None:
-        if prefix + _HEADER in state_dict:
-            names = (key.removeprefix(prefix) for key in state_dict if key.startswith(prefix))
-            state = {name: state_dict[prefix + name] for name in names if "." not in name}
+        """A state comes under the ranks' names, or as the plain tensors of `metric_state`."""
+        state = None
+        if prefix + CHECKPOINT_KEY in state_dict:
+            state = own_state(state_dict.pop(prefix + CHECKPOINT_KEY))
+        elif prefix + _HEADER in state_dict:
+            names = [key.removeprefix(prefix) for key in state_dict if key.startswith(prefix)]
+            state = {name: state_dict.pop(prefix + name) for name in names if "." not in name}
+        if state is not None:
             header = self._header_of(state)
             self._restore(header, state)
-            self._update_count, self._saved = header.updates, True
-            for name in state:
-                del state_dict[prefix + name]
+            self._update_count = header.updates
+            self.persistent(True)
         super()._load_from_state_dict(state_dict, prefix, *others)
 
     def _header_of(self, state: Mapping[str, Tensor]) -> Header:

@@ -32,7 +32,8 @@ def from_config(
 
     A name is the block's, after "train_" under `train_metrics` and after "TOWER/" in a task tower.
     Where two would be equal, their parameters' values follow. Each metric has the attributes
-    `grouping_key` and `label_name`, which are None unless the text gives them.
+    `grouping_key`, `label_name` and `task_bitmask`, which are None unless the text gives them.
+    A metric applies its task's bitmask to the target, unless that is boolean.
 
     Args:
         text: Such blocks alone, or a whole pipeline file.
@@ -55,8 +56,7 @@ def from_config(
         prefix = f"{tower.name}/" if tower.name and not task else ""
         for name, block in _by_name(tower).items():
             if stage in (None, "train" if block.decay else "eval"):
-                metric = metrics[prefix + name] = _build(block, options)
-                vars(metric).update(grouping_key=block.grouping_key, label_name=tower.label)
+                metrics[prefix + name] = _build(block, tower, options)
     return metrics
 
 
@@ -73,9 +73,14 @@ def _by_name(tower: Tower) -> dict[str, Block]:
     return named
 
 
-def _build(block: Block, options: dict[str, Any]) -> torchmetrics.Metric:
+def _build(block: Block, tower: Tower, options: dict[str, Any]) -> torchmetrics.Metric:
     kind = DecayAUC if block.decay and block.name == "auc" else _CLASSES.get(block.name)
     metric = (
         kind(**block.options, **options) if kind else classes.SingleMetric(block.metric, **options)
     )
-    return TrainMetricWrapper(metric, **block.decay) if block.decay else metric
+    outer = TrainMetricWrapper(metric, **block.decay) if block.decay else metric
+    for module in (metric, outer):
+        vars(module).update(
+            grouping_key=block.grouping_key, label_name=tower.label, task_bitmask=tower.bitmask
+        )
+    return outer

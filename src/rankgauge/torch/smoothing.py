@@ -14,7 +14,7 @@ from rankgauge.engines.ranks import ALONE
 from rankgauge.errors import InputError, warn_undefined
 from rankgauge.metrics import pair
 from rankgauge.metrics.parameters import Count
-from rankgauge.torch.base import Citizen, Header
+from rankgauge.torch.base import Citizen, Header, eager
 from rankgauge.torch.classes import Pooled
 from rankgauge.torch.tallied import Tallied
 from rankgauge.torch.tallies import Histogram, StoredRows, Tally
@@ -98,6 +98,11 @@ class TrainMetricWrapper(Citizen):
         if isinstance(metric, Tallied):
             metric._is_per_rank = False
 
+    @property
+    def device(self) -> torch.device:
+        """The wrapped metric's, which follows its batches."""
+        return self.metric.device
+
     def _filter_kwargs(self, **keywords: Any) -> dict[str, Any]:
         return self.metric._filter_kwargs(**keywords)
 
@@ -106,6 +111,7 @@ class TrainMetricWrapper(Citizen):
         self.metric.update(*arguments, **keywords)
         self._step()
 
+    @eager
     def forward(self, *arguments: Any, **keywords: Any) -> Any:
         """`update`, which also gives the metric of this batch alone."""
         self._forward_cache = self.metric(*arguments, **keywords)
@@ -176,7 +182,8 @@ class TrainMetricWrapper(Citizen):
         } or {_PLAIN: self._tensor()}
         for name, mean in means.items():
             if mean.isnan().any():
-                warn_undefined(name or type(self.metric).__name__, "no window so far defines it")
+                subject = name or type(self.metric).__name__
+                warn_undefined(subject, "no window so far defines it", depth=1)
         return means.get(_PLAIN, means)
 
     def reset(self) -> None:

@@ -6,18 +6,21 @@ from typing import Any
 import torchmetrics
 from torch import Tensor
 
+from rankgauge.columns.convert import is_on_device
 from rankgauge.columns.tensors import NAMES, suspects
 from rankgauge.engines.ranks import Ranks, is_distributed
 from rankgauge.errors import InputError, warn_undefined
 from rankgauge.metrics.definition import Metric
 from rankgauge.metrics.sums import Outcome
-from rankgauge.torch.arguments import to_rows
-from rankgauge.torch.base import Citizen, Header, Value
+from rankgauge.torch.arguments import masked_labels, to_rows
+from rankgauge.torch.base import Citizen, Header, Value, eager
+from rankgauge.torch.checkpoint import CHECKPOINT_KEY, states_by_rank
 from rankgauge.torch.faults import Faults, check_on_host
 from rankgauge.torch.tallies import Computable, Tally
 
 
 class Tallied(Citizen):
+    task_bitmask: int | None = None
     _takes_lists = False
 
     def __init__(self, metrics: Sequence[Metric], tally: Tally, **options: Any) -> None:
@@ -34,6 +37,8 @@ class Tallied(Citizen):
 
     def _take(self, **given: Any) -> None:
         """`given` is by the fields of `TensorRows`."""
+        if is_on_device(given["scores"]):  # even if no row is kept there, NCCL needs the device
+            self._device = given["scores"].device
         try:
             self._add(given)
         except InputError as error:
@@ -49,6 +54,8 @@ class Tallied(Citizen):
                 given.pop(field, None)
             elif given.get(field) is None:
                 raise InputError(f"{self._description()} needs {NAMES[field]} in each update.")
+        if self.task_bitmask is not None:
+            given["labels"] = masked_labels(given["labels"], self.task_bitmask)
         rows = to_rows(given, self._needs, self._takes_lists, self.compute_on_cpu)
         if not len(rows):
             return
@@ -56,10 +63,7 @@ class Tallied(Citizen):
         if rows.on_device:
             if self._in_forward is not None and suspects(rows, self._needs).any():
                 check_on_host(rows.to_inputs(), self._needs)
-            rows, self._device = (
-                self._faults.watch(rows, self._needs, self.update_count),
-                rows.scores.device,
-            )
+            rows = self._faults.watch(rows, self._needs, self.update_count)
         elif (checked := check_on_host(rows.to_inputs(), self._needs)) is None:
             return
         elif checked.kept is not None:
@@ -68,6 +72,7 @@ class Tallied(Citizen):
         if self._in_forward is not None:
             self._in_forward.append(batch)
 
+    @eager
     def forward(self, *arguments: Any, **keywords: Any) -> Any:
         """`update`, which also gives the value of this batch alone: NaN if it has none."""
         batches: list[Computable] = []
@@ -89,7 +94,7 @@ class Tallied(Citizen):
         outcomes = self._tally.outcomes(ranks, self._home())
         for metric, outcome in zip(self._metrics, outcomes, strict=True):
             if outcome.note:
-                warn_undefined(metric.text, outcome.note, depth=1)
+                warn_undefined(metric.text, outcome.note, depth=2)
         return self._value(outcomes)
 
     def _value(self, outcomes: Sequence[Outcome]) -> Value:
@@ -107,11 +112,13 @@ class Tallied(Citizen):
         self._tally, self._faults = self._tally.fresh(), Faults()
 
     def merge_state(self, incoming_state: dict[str, Any] | torchmetrics.Metric) -> None:
-        state: Any = getattr(incoming_state, "metric_state", incoming_state)
-        header = self._header_of(state)
-        self._tally.absorb(state)
-        self._faults.message = self._fault() or header.fault
-        self._update_count += header.updates
+        """Adds the batches of a metric, or those of every rank in its `state_dict()`."""
+        given: Any = getattr(incoming_state, "metric_state", incoming_state)
+        for state in states_by_rank(given.get(CHECKPOINT_KEY, {})).values() or [given]:
+            header = self._header_of(state)
+            self._tally.absorb(state)
+            self._faults.message = self._fault() or header.fault
+            self._update_count += header.updates
 
     def _description(self) -> str:
         return f"{type(self).__name__}[{', '.join(map(_spelt_out, self._metrics))}]"

@@ -12,7 +12,7 @@ from typing import Any, Literal
 import msgspec
 
 from rankgauge._types import Missing
-from rankgauge.errors import InputError, prefixed, unknown_name
+from rankgauge.errors import InputError, nested_too_deeply, prefixed, unknown_name
 from rankgauge.pipeline_config import as_settings, is_pipeline_config, read_towers
 
 type Names = str | list[str]
@@ -170,6 +170,8 @@ def parse_toml(text: str, origin: str, advice: str = "") -> dict[str, Any]:
         return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{origin} is not valid TOML: {error}.{advice}") from None
+    except RecursionError:
+        raise nested_too_deeply(origin) from None
 
 
 def _read(path: Path, given: dict[str, Any]) -> dict[str, Any]:

@@ -63,11 +63,16 @@ def _templates() -> jinja2.Environment:
     return jinja2.Environment(
         loader=jinja2.PackageLoader("rankgauge.report"),
         autoescape=True,
-        finalize=lambda value: printable(value) if type(value) is str else value,
+        finalize=_as_shown,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
+
+
+def _as_shown(value: object) -> object:
+    """`Markup` is our own. Any other text, NumPy's too, may come from the log."""
+    return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 
 def _shared(contents: Contents, findings: Sequence[Finding]) -> dict[str, Any]:

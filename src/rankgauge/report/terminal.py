@@ -88,7 +88,8 @@ class _Fitted:
 def _width(table: tables.Table) -> int:
     rows = [table.name_titles + table.figure_titles]
     rows += [line.names + table.figures(line) for line in table.lines]
-    return sum(max(map(cell_len, column)) + 2 for column in zip(*rows, strict=True)) - 2
+    columns = (map(printable, column) for column in zip(*rows, strict=True))
+    return sum(max(map(cell_len, column)) + 2 for column in columns) - 2
 
 
 def _bulleted(findings: Sequence[Finding]) -> Table:

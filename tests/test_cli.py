@@ -56,7 +56,7 @@ def test_bad_input_exits_2_with_a_message(flags, message, command, path):
 
 
 def test_a_table_of_no_groups_is_refused_before_the_evaluation(command, path, monkeypatch):
-    monkeypatch.setattr("rankgauge.evaluation.report_of", None)
+    monkeypatch.setattr("rankgauge.cli.evaluate.report_of", None)
     status, _, err = command("eval", path, *FLAGS[:4], "--per-group", "groups.csv")
     assert (status, "needs a group" in err) == (2, True)
 

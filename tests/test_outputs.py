@@ -2,8 +2,10 @@
 
 import csv
 import io
+import json
 import os
 import shutil
+import sys
 from html.parser import HTMLParser
 
 import numpy as np
@@ -100,6 +102,76 @@ def test_csv_holds_no_formula_and_all_digits(command, log, tmp_path):
     report = rg.evaluate(log, label="click", score=["new", "base"], group="user")
     assert float(rows[1]["diff_low"]) == report.to_dict()["comparisons"][0]["diff_low"] < 0
     assert command(*flags, "--score", "new")[1].startswith("metric,model,")
+
+
+UNSEEN = "\x1b\x07\r\x7f\x9b\xad\u061c\u200b\u200e\u200f\u2028\u2029\u202a\u202e\u2060\u2066\u2069"
+UNSEEN += "\ufeff\ufff9\U000e0041\u200d\u200d\u200d"
+ORDINARY = [
+    "\u0645\u06cc\u200c\u062e\u0648\u0627\u0647\u0645",  # Persian
+    "PDF\u200c\u0647\u0627",
+    "\u0600\u0661\u0662",  # Arabic's number sign
+    "\u05e9\u05c1\u05b8\u05dc\u05d5\u05b9\u05dd",  # Hebrew with vowels
+    "\u0d05\u0d35\u0d28\u0d4d\u200d",  # Malayalam, ending in a joiner
+    "\U0001f3f3\ufe0f\u200d\U0001f308",  # the rainbow flag
+    "\U0001f3f4\U000e0067\U000e0062\U000e0073\U000e0063\U000e0074\U000e007f",  # Scotland's
+    "a\xa0b\u3000c",
+]
+
+
+def renderings(report, tmp_path):
+    """The table, Markdown, a notebook's cell, the page's text, and the page's charts."""
+    report.to_html(tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_bytes().decode()
+    figures = json.loads(page.rpartition("const figures = ")[2].partition(";\n")[0])
+    labels = [
+        str(label)
+        for figure in figures
+        for trace in figure["data"]
+        for label in (trace.get("name"), *trace["x"])
+    ]
+    texts = [str(report), report.to_markdown(), report._repr_html_(), page.partition("</main>")[0]]
+    return [*texts, " ".join(labels)]
+
+
+def test_invisible_characters_are_spelt_out_wherever_names_are_shown(log, tmp_path):
+    model, by, goal = (f"{name}{UNSEEN}." for name in ("model", "by", "goal"))
+    log |= {model: log["new"], by: np.array([f"a{UNSEEN}.", "b\u202e."])[log["user"] % 2]}
+    options = {"score": ["base", model], "group": "user", "by": by, "position": by}
+    report = rg.evaluate(log, objectives={goal: {"label": "click"}}, gate="gauc > 1", **options)
+    for text in renderings(report, tmp_path):
+        assert (set(text) & set(UNSEEN), "\\u202e." in text) == (set(), True)
+    assert report.to_dict()["results"][1]["model"] == model
+
+
+def test_invisible_characters_are_spelt_out_in_messages(log):
+    with pytest.raises(rg.InputError, match=r"a\\u202e") as error:
+        rg.evaluate(log, objectives={f"a\u202e{UNSEEN}": {"label": "value"}}, score="new")
+    log["by"] = np.where(log["click"], UNSEEN, f"{UNSEEN}.")
+    with pytest.warns(rg.UndefinedMetricWarning, match=r"\\u202e") as caught:
+        rg.evaluate(log, label="click", score="new", by="by")
+    assert all(str(own).isprintable() for own in (error.value, *(w.message for w in caught)))
+
+
+def test_the_format_characters_of_ordinary_text_are_kept(log, tmp_path):
+    log["by"] = np.array(ORDINARY)[log["user"] % len(ORDINARY)]
+    report = rg.evaluate(log, label="click", score="new", by="by", position="by")
+    for text in renderings(report, tmp_path):
+        assert [name for name in ORDINARY if name not in text] == []
+
+
+def test_a_terminal_gets_no_controls_and_data_keeps_them(command, log, tmp_path, monkeypatch):
+    name = f"a{UNSEEN}."
+    pl.DataFrame(log).with_columns(by=pl.lit(name)).write_parquet(tmp_path / "log.parquet")
+    flags = ["eval", tmp_path / "log.parquet", "--label=click", "--score=new", "--by=by"]
+    flags += ["--group=by", "--per-group", tmp_path / "groups.csv", "--format"]
+    assert name in command(*flags, "csv")[1]
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    monkeypatch.setenv("TERM", "dumb")  # so that the table has no colours of its own
+    for output_format in ("csv", "json", "markdown", "table"):
+        status, out, err = command(*flags, output_format)
+        assert (status, set(out + err) & set(UNSEEN)) == (0, set())
+        assert "\\x1b" in out or "\\u001b" in out
+    assert name.encode() in (tmp_path / "groups.csv").read_bytes()
 
 
 def test_chinese_aligns_at_80_columns(log):

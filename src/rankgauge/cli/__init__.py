@@ -1,74 +1,66 @@
-"""The `rankgauge` command. Each subcommand imports what it needs, so that `--help` is quick."""
+"""The `rankgauge` command as a process: its signals and its exit status.
+
+Each module of this package loads its large imports on first use, so that `--help` is quick.
+"""
+
+__lazy_modules__ = ["rankgauge.cli.app", "traceback"]
 
 import atexit
 import gc
 import signal
 import sys
-from typing import Annotated
+import traceback
+from typing import NoReturn
 
-import typer
-
-from rankgauge import __version__
-from rankgauge.cli.catalogue import list_metrics
-from rankgauge.cli.demo import demo
-from rankgauge.cli.evaluate import evaluate_files
+from rankgauge.cli.app import invoke
 from rankgauge.cli.messages import say
-from rankgauge.cli.propensity import estimate_from_files
+from rankgauge.cli.streams import watch
 from rankgauge.errors import InputError
 
-BAD_INPUT = 2
-
-app = typer.Typer(
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-app.command("eval")(evaluate_files)
-app.command("propensity")(estimate_from_files)
-app.command("demo")(demo)
-app.command("metrics")(list_metrics)
+FAILURE = 2
+"""Of any kind, since 1 means a failed gate."""
 
 
-def _show_version(asked: bool) -> None:
-    if asked:
-        print(f"rankgauge {__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _options(
-    version: Annotated[
-        bool,
-        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
-    ] = False,
-) -> None:
-    """Exact, fast group AUC for recommender, search and ads models."""
-
-
-def run(arguments: list[str]) -> None:
-    """Ends by raising `SystemExit`."""
+def run(arguments: list[str]) -> NoReturn:
+    """Run the command in this process, and raise `SystemExit` with its status."""
     try:
-        app(arguments, prog_name="rankgauge")
+        sys.exit(invoke(arguments))
     except InputError as error:
-        say(f"Error: {error}")
-        sys.exit(BAD_INPUT)
+        _fail(str(error))
 
 
-def _stop(number: int, _: object) -> None:
-    """Unwinding closes spill files and removes unfinished output."""
-    say(f"Stopped by {'Ctrl-C' if number == signal.SIGINT else signal.Signals(number).name}.")
-    sys.exit(128 + number)
-
-
-def main() -> None:
+def main() -> NoReturn:
+    outputs = {"standard output": watch("stdout"), "standard error": watch("stderr")}
     for number in (signal.SIGINT, signal.SIGTERM):
         if signal.getsignal(number) is not signal.SIG_IGN:
             signal.signal(number, _stop)
-    if hasattr(sys.stdout, "reconfigure"):  # a terminal may lack the letters of a column's name
-        sys.stdout.reconfigure(errors="backslashreplace")
     # Searching the libraries' objects for garbage, also at exit, takes a fifth of a small run.
     gc.disable()
     atexit.register(gc.freeze)
-    run(sys.argv[1:])
+    try:
+        run(sys.argv[1:])
+    except SystemExit as exit_:
+        for name, output in outputs.items():
+            if output.error and exit_.code in (0, 1):
+                _fail(f"Cannot write to {name}: {output.error.strerror}.")
+        raise
+    except KeyboardInterrupt:  # Polars raises it from a handler of its own
+        _stop(signal.SIGINT, None)
+    except MemoryError:
+        _fail("Out of memory. Free some, or give eval a lower --memory-limit.")
+    except BaseException as error:  # a panic of Polars is no Exception
+        if sys.flags.dev_mode:
+            traceback.print_exc()
+        cause = str(error).strip().partition("\n")[0].rstrip(".")
+        _fail(f"Unexpected {type(error).__name__}: {cause}. PYTHONDEVMODE=1 shows where it arose.")
+
+
+def _fail(message: str) -> NoReturn:
+    say(f"Error: {message}")
+    sys.exit(FAILURE)
+
+
+def _stop(number: int, _: object) -> NoReturn:
+    """Unwinding closes spill files and removes unfinished output."""
+    say(f"Stopped by {'Ctrl-C' if number == signal.SIGINT else signal.Signals(number).name}.")
+    sys.exit(128 + number)

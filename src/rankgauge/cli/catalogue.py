@@ -1,12 +1,14 @@
 """`rankgauge metrics`."""
 
+__lazy_modules__ = ["rankgauge.metrics.registry"]
+
 import textwrap
+
+from rankgauge.metrics.registry import REGISTRY
 
 
 def list_metrics() -> None:
     """List every metric, with its definition and parameters."""
-    from rankgauge.metrics.registry import REGISTRY
-
     for definition in REGISTRY.values():
         low, high = definition.bounds
         print(f"{definition.name}  ({low:g} to {high:g}, {definition.better} is better)")

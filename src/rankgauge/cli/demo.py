@@ -1,24 +1,25 @@
 """`rankgauge demo`."""
 
+__lazy_modules__ = ["polars", "rankgauge.report.files", "rankgauge.simulation", "tempfile"]
+
 import shlex
 import tempfile
 import textwrap
 from pathlib import Path
 from typing import Annotated
 
+import polars as pl
+
 from rankgauge.cli import flags
 from rankgauge.cli.evaluate import evaluate_files
+from rankgauge.report.files import write_table
+from rankgauge.simulation import simulate
 
 _LABEL, _MODELS, _GROUP, _METRICS = "is_click", ["base", "new"], "user_id", ["auc", "gauc"]
 
 
 def demo(html: Annotated[Path | None, flags.HTML] = None) -> None:
     """Evaluate a simulated log on which AUC and GAUC pick different winners."""
-    import polars as pl
-
-    from rankgauge.report.files import write_table
-    from rankgauge.simulation import simulate
-
     log = simulate()
     table = pl.DataFrame(log.columns)
     # The file stays, so that the printed command works.

@@ -1,5 +1,13 @@
 """`rankgauge eval`."""
 
+__lazy_modules__ = [
+    "rankgauge.evaluation",
+    "rankgauge.logs.files.paths",
+    "rankgauge.report.files",
+    "rankgauge.report.verdict",
+    "rankgauge.settings",
+]
+
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -9,6 +17,11 @@ from typer import Argument, Exit, Option
 from rankgauge.cli import flags
 from rankgauge.cli.messages import relayed, say, show, show_document
 from rankgauge.errors import InputError
+from rankgauge.evaluation import prepare, report_of
+from rankgauge.logs.files.paths import STANDARD_INPUT, local_files
+from rankgauge.report.files import PAGE_SUFFIXES, TABLE_SUFFIXES, check_destination, write_table
+from rankgauge.report.verdict import describe_gate
+from rankgauge.settings import is_url, load_settings, paths_of
 
 if TYPE_CHECKING:
     from rankgauge.diagnosis import When
@@ -115,11 +128,6 @@ def evaluate_files(
 
     Wherever a COLUMN is named, a SQL expression of columns works too.
     """
-    from rankgauge.evaluation import prepare, report_of
-    from rankgauge.logs.files.paths import STANDARD_INPUT, local_files
-    from rankgauge.report.files import PAGE_SUFFIXES, TABLE_SUFFIXES, check_destination, write_table
-    from rankgauge.settings import is_url, load_settings, paths_of
-
     keywords: dict[str, Any] = {
         "label": flags.label(label, positive, negative),
         "score": score,
@@ -191,8 +199,6 @@ def evaluate_files(
 
 
 def _print(report: "Report", output_format: flags.ReportFormat) -> None:
-    from rankgauge.report.verdict import describe_gate
-
     if output_format is flags.ReportFormat.CSV:
         show_document(report.to_csv())
     elif output_format is flags.ReportFormat.MARKDOWN:

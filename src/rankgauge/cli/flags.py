@@ -1,11 +1,14 @@
 """Kinds of flag, and their values as keywords. Nested settings are written as in the TOML file."""
 
+__lazy_modules__ = ["rankgauge.settings"]
+
 from enum import StrEnum
 from typing import Any
 
 from typer import Option
 
 from rankgauge.errors import InputError
+from rankgauge.settings import parse_toml
 
 Texts = list[str] | None  # Typer does not see through a `type` statement
 
@@ -71,14 +74,10 @@ def label(columns: Texts, positive: Texts, negative: Texts) -> str | dict[str, A
 
 
 def text_or_toml(flag: str, text: str | None, toml_starts_with: str) -> Any:
-    from rankgauge.settings import parse_toml
-
     if text is None or not text.lstrip().startswith(toml_starts_with):
         return text
     return parse_toml(f"value = {text}", f"{flag} {text!r}", _ADVICE)["value"]
 
 
 def toml_table(flag: str, entries: Texts) -> dict[str, Any] | None:
-    from rankgauge.settings import parse_toml
-
     return parse_toml("\n".join(entries), flag, _ADVICE) if entries else None

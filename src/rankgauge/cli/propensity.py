@@ -1,11 +1,14 @@
 """`rankgauge propensity`."""
 
+__lazy_modules__ = ["rankgauge.propensity"]
+
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from rankgauge.cli import flags
 from rankgauge.cli.messages import relayed, show
+from rankgauge.propensity import position_propensity
 
 
 def estimate_from_files(
@@ -34,8 +37,6 @@ def estimate_from_files(
     output_format: Annotated[flags.Format, flags.FORMAT] = flags.Format.TABLE,
 ) -> None:
     """Estimate each position's chance of being examined, for debiased_gauc."""
-    from rankgauge.propensity import position_propensity
-
     choices: dict[str, Any] = {
         "label": flags.only("--label", label),
         "position": flags.only("--position", position),

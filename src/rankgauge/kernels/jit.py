@@ -1,26 +1,49 @@
 """The one compile policy."""
 
+import hashlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from importlib import resources
 from typing import Any, cast
 
 import numba
 import numpy as np
-from numba.core import event
+from numba.core import caching, event
 
 from rankgauge._types import Array
 
 _WORDS = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
 
 
+def _source_digest() -> str:
+    """A hash of all files in this package, any of which may be compiled into a kernel."""
+    files = sorted(resources.files("rankgauge.kernels").iterdir(), key=str)
+    source = b"".join(file.read_bytes() for file in files if file.name.endswith(".py"))
+    return hashlib.sha256(source).hexdigest()[:12]
+
+
+class _Cache(caching.FunctionCache):  # type: ignore[misc]
+    """Numba's cache, which by itself notices changes only in a kernel's own file."""
+
+    class _impl_class(caching.CompileResultCacheImpl):  # type: ignore[misc]
+        digest = _source_digest()
+
+        def get_filename_base(self, name: str, abi: str) -> Any:
+            # Under the same name, a new index could point to old code until that is overwritten.
+            return super().get_filename_base(f"{name}-{self.digest}", abi)
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with suppress(OSError):  # on a full disk, the next process compiles again
+            super().save_overload(signature, compiled)
+
+
 def _compile[Function: Callable[..., Any]](
     function: Function, fastmath: bool | set[str]
 ) -> Function:
     options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-    try:
-        compiled = numba.njit(cache=True, fastmath=fastmath, **options)(function)
-    except RuntimeError:  # no writable folder for the cache: compile in each process
-        compiled = numba.njit(fastmath=fastmath, **options)(function)
+    compiled = numba.njit(fastmath=fastmath, **options)(function)
+    with suppress(RuntimeError):  # no writable folder for the cache: compile in each process
+        compiled._cache = _Cache(function)
     return cast(Function, compiled)
 
 

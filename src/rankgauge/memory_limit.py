@@ -3,25 +3,13 @@
 import os
 import re
 import tempfile
-from pathlib import Path
 
+from rankgauge import cgroups
 from rankgauge.errors import InputError
 
 _SIZE = re.compile(r"\s*(\d+\.?\d*)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
 _SHARE_OF_FREE_MEMORY = 0.7
 _LIBRARY_BYTES = 200_000_000  # that kernels and readers take as they load
-_CGROUPS = Path("/sys/fs/cgroup")
-_OWN_CGROUPS = Path("/proc/self/cgroup")
-# By version: the folder, the limit, the usage, and the part of that which the system can take back.
-_CGROUP_FILES = [
-    ("", "memory.max", "memory.current", ("inactive_file", "active_file")),
-    (
-        "memory",
-        "memory.limit_in_bytes",
-        "memory.usage_in_bytes",
-        ("total_inactive_file", "total_active_file"),
-    ),
-]
 
 
 def bytes_in(size: str | int) -> int:
@@ -39,29 +27,10 @@ def room(limit: str | int | None) -> int:
     import psutil
 
     if limit is None:
-        return int(
-            _SHARE_OF_FREE_MEMORY * min([psutil.virtual_memory().available, *_container_room()])
-        )
+        free = min([psutil.virtual_memory().available, *cgroups.free_memory()])
+        return int(_SHARE_OF_FREE_MEMORY * free)
     size = bytes_in(limit)
     return int(max(size - psutil.Process().memory_info().rss - _LIBRARY_BYTES, size // 8))
-
-
-def _container_room() -> list[int]:
-    """What each control group of this process still allows."""
-    found = []
-    lines = _OWN_CGROUPS.read_text().splitlines() if _OWN_CGROUPS.exists() else []
-    for path in {Path(line.split(":", 2)[2].lstrip("/")) for line in lines}:
-        for folder, limit, usage, caches in _CGROUP_FILES:
-            for group in (_CGROUPS / folder / own for own in (path, *path.parents)):
-                if (group / limit).exists() and (
-                    most := (group / limit).read_text().strip()
-                ).isdecimal():
-                    counts = dict(map(str.split, (group / "memory.stat").read_text().splitlines()))
-                    used = int((group / usage).read_text()) - sum(
-                        int(counts.get(n, 0)) for n in caches
-                    )
-                    found.append(max(int(most) - used, 0))
-    return found
 
 
 def spill_folder(given: str | None) -> str:

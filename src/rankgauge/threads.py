@@ -12,6 +12,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 import numpy as np
 
 from rankgauge._types import Array
+from rankgauge.cgroups import cpu_quotas
 
 # A block stays in the cache between the NumPy calls made on it.
 BLOCK_ROWS = 1 << 18
@@ -28,11 +29,11 @@ _working = threading.local()
 
 
 def thread_count() -> int:
-    """The cores this process may use, or `OMP_NUM_THREADS` if that is fewer."""
+    """The fewest of this process's cores, its CPU quota and `OMP_NUM_THREADS`."""
     if getattr(_working, "shared", False):  # the other cores are busy with this call's other items
         return 1
     affinity = getattr(os, "sched_getaffinity", None)
-    cores = len(affinity(0)) if affinity else os.cpu_count() or 1
+    cores = min((len(affinity(0)) if affinity else os.cpu_count() or 1, *cpu_quotas()))
     limit = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
     return min(cores, int(limit)) if limit.isdecimal() and int(limit) > 0 else cores
 

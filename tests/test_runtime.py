@@ -1,14 +1,19 @@
 """Threads, forks, imports and the compile cache."""
 
 import os
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
 
+import numpy as np
 import polars as pl
 import pytest
 
 import rankgauge as rg
+from rankgauge.engines.parted.shelves import SpillFiles
 from rankgauge.threads import in_threads
 
 LARGE_CALL = """
@@ -88,6 +93,41 @@ def test_only_the_first_run_says_that_it_compiles(log, tmp_path):
     first, second = (python(*command, NUMBA_CACHE_DIR=str(tmp_path / "cache")) for _ in range(2))
     assert first.stderr.count("Compiling") == 1
     assert (second.stderr, second.stdout) == ("", first.stdout)
+
+
+def test_a_changed_helper_in_another_file_is_compiled_again(tmp_path):
+    package = tmp_path / "rankgauge"
+    shutil.copytree(Path(rg.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__"))
+    start = "from rankgauge.kernels.jit import kernel\n"
+    (package / "kernels/caller.py").write_text(
+        f"{start}from rankgauge.kernels.helper import inner\n@kernel\ndef outer(): return inner()"
+    )
+    script = "from rankgauge.kernels.caller import outer as f; print(f(), len(f.stats.cache_hits))"
+
+    def result_and_hits(result, before=""):
+        (package / "kernels/helper.py").write_text(f"{start}@kernel\ndef inner(): return {result}")
+        done = python("-B", "-c", before + script, PYTHONPATH=str(tmp_path), NUMBA_CACHE_DIR="")
+        return tuple(map(int, done.stdout.split()))
+
+    assert [result_and_hits(result) for result in (1, 1, 2, 2)] == [(1, 0), (1, 1), (2, 0), (2, 1)]
+    if sys.platform == "linux":  # there is room for the cache's index, but not for the code
+        full_disk = "import resource as r; r.setrlimit(r.RLIMIT_FSIZE, (2048, 2048)); "
+        assert [result_and_hits(3, full_disk), result_and_hits(3)] == [(3, 0), (3, 0)]
+
+
+def test_spilling_needs_nothing_that_windows_lacks(log, monkeypatch):
+    for name in ("pread", "preadv", "pwrite", "pwritev", "readv", "writev", "sched_getaffinity"):
+        monkeypatch.delattr(os, name, raising=False)
+    report = rg.evaluate(log, label="click", score="new", group="user", memory_limit=1)
+    assert report.value("gauc") == pytest.approx(rg.gauc(log["click"], log["new"], log["user"]))
+
+
+def test_threads_read_the_same_spill_files_at_once(tmp_path):
+    files = SpillFiles(str(tmp_path))
+    with ThreadPoolExecutor(4) as pool, closing(files):
+        addresses = list(pool.map(lambda at: files.put({"x": np.full(9_000, at)}), range(500)))
+        found = pool.map(lambda address: set(files.get([address])["x"]), addresses)
+        assert list(found) == [{at} for at in range(500)]
 
 
 def test_works_where_no_cache_can_be_written():

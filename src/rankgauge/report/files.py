@@ -41,15 +41,14 @@ def whole_file(path: Path) -> Iterator[BinaryIO]:
     target = path.resolve()
     unfinished = target.with_name(f".rankgauge-{secrets.token_hex(8)}")
     try:
-        with unfinished.open("xb") as file:
-            try:
+        try:
+            with unfinished.open("xb") as file:
                 if target.exists():
                     unfinished.chmod(target.stat().st_mode)  # a private file stays private
                 yield file
-                file.close()
-                os.replace(unfinished, target)
-            finally:
-                unfinished.unlink(missing_ok=True)
+            os.replace(unfinished, target)
+        finally:  # Windows can neither rename nor remove a file that is open
+            unfinished.unlink(missing_ok=True)
     except (OSError, pl.exceptions.PolarsError) as error:
         raise InputError(
             f"Cannot write {path}: {getattr(error, 'strerror', None) or error}."

@@ -53,12 +53,15 @@ class Shelf:
 class SpillFiles(Shelf):
     """They have no name and mode 600, so they are gone however the process ends.
 
-    Each thread has its own, since writes to one file take turns.
+    Each thread writes its own, since writes to one file take turns. Reading starts once all
+    writing is done, and takes a file's lock, as Windows cannot read at a place without seeking.
     """
 
     def __init__(self, folder: str) -> None:
         super().__init__()
-        self._folder, self._files = folder, dict[int, Any]()
+        self._folder = folder
+        self._files: list[tuple[Any, threading.Lock]] = []
+        self._file_of_thread: dict[int, int] = {}
         self._open = ExitStack()
         self.close = weakref.finalize(self, self._open.close)
 
@@ -79,20 +82,22 @@ class SpillFiles(Shelf):
         arrays = [buffer.raw() for buffer in buffers]
         head = pickle.dumps((outline, list(map(len, arrays))))
         with self._explained():
-            if (thread := threading.get_ident()) not in self._files:
+            if (thread := threading.get_ident()) not in self._file_of_thread:
                 made = tempfile.TemporaryFile(prefix="rankgauge-", dir=self._folder, buffering=0)  # noqa: SIM115
-                self._files[thread] = self._open.enter_context(made)
-            file = self._files[thread]
+                with self._lock:
+                    self._file_of_thread[thread] = len(self._files)
+                    self._files.append((self._open.enter_context(made), threading.Lock()))
+            file, _ = self._files[number := self._file_of_thread[thread]]
             place = file.tell()
             for data in (memoryview(head), *arrays):
                 while data:
                     data = data[os.write(file.fileno(), data) :]
-        return file.fileno(), place, len(head)
+        return number, place, len(head)
 
     def get(self, addresses: Sequence[Address]) -> Chunk:
         """Each array is read to its place among those of the other pieces."""
         with self._explained():
-            heads = [pickle.loads(os.pread(file, size, place)) for file, place, size in addresses]
+            heads = [self._head(*address) for address in addresses]
             sizes = list(zip_longest(*(own for _, own in heads), fillvalue=0))
             wholes = [np.empty(sum(of_array), np.uint8) for of_array in sizes]
             cuts = (np.cumsum(of_array[:-1], dtype=int) for of_array in sizes)
@@ -100,17 +105,23 @@ class SpillFiles(Shelf):
             for at, (file, place, size) in enumerate(addresses):
                 outline, own = heads[at]
                 buffers = [of_array[at] for of_array in targets[: len(own)]]
-                _read_into(buffers, file, place + size)
+                self._read_into(buffers, file, place + size)
                 pieces.append(pickle.loads(outline, buffers=buffers))
         return {name: _joined([piece[name] for piece in pieces], wholes) for name in pieces[0]}
 
+    def _head(self, number: int, place: int, size: int) -> Any:
+        self._read_into([head := np.empty(size, np.uint8)], number, place)
+        return pickle.loads(head.data)
 
-def _read_into(buffers: Sequence[Array], file: int, place: int) -> None:
-    for rest in buffers:
-        while len(rest):
-            if not (read := os.preadv(file, [rest.data], place)):
-                raise OSError(errno.EIO, "a spill file was cut short")
-            rest, place = rest[read:], place + read
+    def _read_into(self, buffers: Sequence[Array], number: int, place: int) -> None:
+        file, lock = self._files[number]
+        with lock:
+            file.seek(place)
+            for rest in buffers:
+                while len(rest):
+                    if not (read := file.readinto(rest.data)):
+                        raise OSError(errno.EIO, "a spill file was cut short")
+                    rest = rest[read:]
 
 
 def _joined(pieces: list[Any], wholes: Sequence[Array]) -> Any:

@@ -54,7 +54,13 @@ class _Store:
     """The chunks as their tasks wrote them. Cached before the shuffle, none is much the largest."""
 
     def __init__(self, frame: Any) -> None:
-        self.frame = frame.persist(StorageLevel.DISK_ONLY)
+        try:
+            self.frame = frame.persist(StorageLevel.DISK_ONLY)
+        except PySparkException:
+            # Serverless Spark refuses it. Going without would not do: each job could number the
+            # rows in its own way. Spark frees a checkpoint once no frame refers to it.
+            with explained():
+                self.frame = frame.localCheckpoint(storageLevel=StorageLevel.DISK_ONLY)
         self.close = weakref.finalize(self, _release, frame)
         self.close.atexit = False
 
@@ -171,6 +177,7 @@ class Spark:
         frame, store = _mapped(source.frame, task, _PACKED), None
         if keeps:
             self._stores.add(store := _Store(frame))
+            frame = store.frame
         summaries = frame.where(sql.col("destination") == _SUMMARY)
         if (rows or 0) > _MOST_SUMMARIES * self.part_rows:
             gathered = summaries.repartition(_MOST_SUMMARIES, "origin").sortWithinPartitions(

@@ -7,6 +7,7 @@ __lazy_modules__ = ["rankgauge.cli.app", "traceback"]
 
 import atexit
 import gc
+import os
 import signal
 import sys
 import traceback
@@ -34,6 +35,8 @@ def main() -> NoReturn:
     for number in (signal.SIGINT, signal.SIGTERM):
         if signal.getsignal(number) is not signal.SIG_IGN:
             signal.signal(number, _stop)
+    # Our own threads use the cores. If OpenBLAS cannot start its pool, it ends the process itself.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Searching the libraries' objects for garbage, also at exit, takes a fifth of a small run.
     gc.disable()
     atexit.register(gc.freeze)

@@ -51,5 +51,5 @@ def invoke(arguments: list[str]) -> int:
         if not arguments:  # its message is the help
             typer.echo(error.format_message(), err=True)
             raise InputError("Name one of the commands.") from None
-        raise InputError(f"{error.format_message().rstrip('.')}; see --help.") from None
+        raise InputError(f"{error.format_message()} (see --help)") from None
     return 0

@@ -30,7 +30,7 @@ RECIPES = {
 @pytest.fixture(scope="module")
 def example_files(tmp_path_factory):
     folder, random, rows = tmp_path_factory.mktemp("docs"), np.random.default_rng(14), 20_000
-    pl.DataFrame(rg.simulate().columns).write_parquet(folder / "log.parquet")
+    pl.DataFrame(rg.simulate(sizes="uneven").columns).write_parquet(folder / "log.parquet")
     request, position, appeal = np.arange(rows) // 5, np.arange(rows) % 5 + 1, random.random(rows)
     user = random.integers(200, size=rows // 5)[request]
     click = random.random(rows) < appeal / position

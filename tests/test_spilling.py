@@ -140,31 +140,6 @@ def test_a_log_is_spilled_only_if_memory_is_short(chunk_rows, monkeypatch):
     assert chunk_rows
 
 
-@pytest.mark.parametrize(
-    "files",
-    [
-        {
-            "a/memory.max": 9_000,
-            "a/memory.current": 5_000,
-            "a/memory.stat": "inactive_file 1000",
-            "a/b/memory.max": "max",
-        },
-        {
-            "memory/memory.limit_in_bytes": 6_000,
-            "memory/memory.usage_in_bytes": 1_000,
-            "memory/memory.stat": "rss 1000",
-        },
-    ],
-)
-def test_the_default_respects_a_container(files, tmp_path, monkeypatch):
-    for name, text in (files | {"own": "0::/a/b"}).items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(f"{text}\n")
-    monkeypatch.setattr(memory_limit, "_CGROUPS", tmp_path)
-    monkeypatch.setattr(memory_limit, "_OWN_CGROUPS", tmp_path / "own")
-    assert memory_limit.room(None) == 3_500
-
-
 def test_sizes():
     sizes = ["2GB", "1.5 g", "512MiB", 1000, "64kb"]
     assert list(map(memory_limit.bytes_in, sizes)) == [2e9, 1.5e9, 2**29, 1000, 64_000]

@@ -200,3 +200,34 @@ def test_a_funnel_gives_only_rank_metrics_over_all_rows(evaluate):
     assert (pcoc["coverage"], "all_rows" in pcoc, auc["all_rows"]) == (0.5, False, close(1 / 3))
     with pytest.raises(rg.InputError, match="will have no all_rows"):
         evaluate(log, **options, gate="conv.pcoc.all_rows > 0")
+
+
+@pytest.mark.parametrize(
+    ("change", "advice", "followed", "mrr"),
+    [
+        ({"label": [None, 1, 0]}, r"COALESCE\(label, 0\)", {"label": "COALESCE(label, 0)"}, 0.5),
+        ({"label": [-1, 1, 0]}, "label > 0, which keeps", {"label": "label > 0"}, 0.5),
+        ({"s": [0.9, None, 0.1]}, "over, set missing to 'unranked'", {"missing": "unranked"}, 0),
+        (
+            {"u": [None, 0, 0]},
+            r"\). Correct them, or set missing to 'drop'",
+            {"missing": "drop"},
+            1,
+        ),
+    ],
+)
+def test_following_advice_gives_the_right_value(change, advice, followed, mrr):
+    log = {"u": [0] * 3, "label": [0, 1, 0], "s": [0.9, 0.5, 0.1]} | change
+    options = COLUMNS | {"label": "label", "metrics": "mrr"}
+    with pytest.raises(rg.InputError, match=advice):
+        rg.evaluate(log, **options)
+    assert rg.evaluate(log, **options | followed).value("mrr") == mrr
+
+
+def test_the_advice_for_long_ids_keeps_null_ids_null(tmp_path):
+    path = tmp_path / "log.csv"
+    path.write_text("user_id,y,s\n1.2E+18,0,1\n1.2E+18,1,2\n,1,0\n,0,1\n")
+    with pytest.raises(rg.InputError, match=r"'u' \|\| user_id"):
+        rg.evaluate(path, **COLUMNS | {"group": "user_id"}, missing="drop")
+    report = rg.evaluate(path, **COLUMNS | {"group": "'u' || user_id"}, missing="drop")
+    assert report.value("gauc") == 1

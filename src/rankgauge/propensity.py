@@ -55,7 +55,8 @@ def position_propensity(
         position: The column of positions. The smallest is the top.
         query, item: For "em": the columns on which relevance depends.
         method: "em" fits the position-based click model on the (query, item) pairs that were
-            seen at several positions. "ctr" is the click rate by position, which is right only on
+            seen at several positions, by a likelihood that is conditional on each pair's clicks;
+            the usual EM's is not. "ctr" is the click rate by position, which is right only on
             randomly ordered traffic.
         where: The rows to estimate from. For "ctr" it must select that traffic.
         top_examination: The top position's propensity, which clicks cannot reveal.
@@ -200,7 +201,8 @@ def _distinct_positions(values: Array) -> tuple[list[float], Array]:
     if len(positions) > _MOST_POSITIONS:
         raise InputError(
             f"There are {len(positions):,} different positions, over the limit of "
-            f"{_MOST_POSITIONS:,}. Cap them, as in LEAST(position, 100)."
+            f"{_MOST_POSITIONS:,}. Cap them, as in CASE WHEN position > 100 THEN 100 ELSE "
+            "position END."
         )
     return [int(p) if p == int(p) else p for p in positions.tolist()], positions.searchsorted(
         values

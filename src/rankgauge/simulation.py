@@ -14,7 +14,7 @@ import numpy as np
 from rankgauge._types import Array
 from rankgauge.errors import InputError, unknown_name
 
-Sizes = Literal["even", "zipf", "dominant"]
+Sizes = Literal["even", "uneven", "zipf", "dominant"]
 
 _RELATIVE_CLICK_RATES = np.array([0.25, 1.75])
 
@@ -54,8 +54,8 @@ def simulate(
     Args:
         rows: The number of impressions.
         users: The number of users. Each has at least one row, and a random 64-bit id.
-        sizes: Users have equally many rows ("even"); or the k-th has rows in proportion to 1/k
-            ("zipf"); or one has half of the rows ("dominant").
+        sizes: Users have equally many rows ("even"); or the k-th has rows in proportion to
+            1/sqrt(k) ("uneven") or to 1/k ("zipf"); or one has half of the rows ("dominant").
         contiguous: Keep each user's rows together instead of shuffling them.
         click_rate: The mean of the users' click rates, up to 0.5.
         seed: The same seed gives the same log.
@@ -88,7 +88,7 @@ def simulate(
 def _group_sizes(rows: int, users: int, sizes: Sizes) -> Array:
     if sizes not in get_args(Sizes):
         raise unknown_name("sizes", sizes, get_args(Sizes))
-    shares = 1 / np.arange(1, users + 1) if sizes == "zipf" else np.ones(users)
+    shares = 1 / np.arange(1, users + 1) ** {"uneven": 0.5, "zipf": 1}.get(sizes, 0)
     if sizes == "dominant":
         shares[0] = max(users - 1, 1)
     ends = np.cumsum(shares)

@@ -1,5 +1,6 @@
 """What every array function does with its arguments."""
 
+import sys
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Literal, get_args
@@ -28,6 +29,12 @@ def value_of(
     propensity: Any = None,
     **options: Any,
 ) -> float:
+    if (
+        is_instance(y_score, "torch", "Tensor")
+        and (compiler := sys.modules["torch"].compiler).is_compiling()
+    ):
+        given = (y_true, y_score, sample_weight, missing, groups, propensity)
+        return float(compiler.disable(value_of)(definition, *given, **options))
     weighting, weight_of_group = options.get("weighting"), None
     if hasattr(weighting, "items"):
         weight_of_group, options["weighting"] = check_mapping(weighting), "custom"

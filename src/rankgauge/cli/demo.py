@@ -20,7 +20,7 @@ _LABEL, _MODELS, _GROUP, _METRICS = "is_click", ["base", "new"], "user_id", ["au
 
 def demo(html: Annotated[Path | None, flags.HTML] = None) -> None:
     """Evaluate a simulated log on which AUC and GAUC pick different winners."""
-    log = simulate()
+    log = simulate(sizes="uneven")
     table = pl.DataFrame(log.columns)
     # The file stays, so that the printed command works.
     path = Path(tempfile.mkdtemp(prefix="rankgauge-demo-"), "simulated.parquet")

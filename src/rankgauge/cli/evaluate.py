@@ -63,13 +63,17 @@ def evaluate_files(
         flags.Texts, flags.column("""Slices. Repeat it, or cross columns as '["a", "b"]'.""")
     ] = None,
     weight: Annotated[flags.Texts, flags.column("Row weights.")] = None,
-    group_weight: Annotated[flags.Texts, flags.column("Each group's weight in gauc.")] = None,
+    group_weight: Annotated[flags.Texts, flags.column("Each group's weight in the means.")] = None,
     missing: Annotated[flags.Texts, flags.MISSING] = None,
     logits: Annotated[
         bool | None, Option("--logits/--no-logits", help="Scores are logits, not probabilities.")
     ] = None,
     negative_sampling_rate: Annotated[
-        list[float] | None, Option(metavar="RATE", help="The share of negatives kept in training.")
+        flags.Texts,
+        Option(
+            metavar="[COLUMN=]RATE",
+            help="The share of negatives kept in training, as 0.1 or ctr=0.1. Repeat it by column.",
+        ),
     ] = None,
     time: Annotated[flags.Texts, flags.column("Each row's time.")] = None,
     time_unit: Annotated[flags.Texts, Option(metavar="s|ms|us|ns", help="Of Unix times.")] = None,
@@ -139,7 +143,9 @@ def evaluate_files(
         "group_weight": flags.only("--group-weight", group_weight),
         "missing": flags.only("--missing", missing),
         "logits": logits,
-        "negative_sampling_rate": flags.only("--negative-sampling-rate", negative_sampling_rate),
+        "negative_sampling_rate": flags.number_or_table(
+            "--negative-sampling-rate", negative_sampling_rate
+        ),
         "time": flags.only("--time", time),
         "time_unit": flags.only("--time-unit", time_unit),
         "timezone": flags.only("--timezone", timezone),

@@ -2,6 +2,7 @@
 
 __lazy_modules__ = ["rankgauge.settings"]
 
+from contextlib import suppress
 from enum import StrEnum
 from typing import Any
 
@@ -77,6 +78,16 @@ def text_or_toml(flag: str, text: str | None, toml_starts_with: str) -> Any:
     if text is None or not text.lstrip().startswith(toml_starts_with):
         return text
     return parse_toml(f"value = {text}", f"{flag} {text!r}", _ADVICE)["value"]
+
+
+def number_or_table(flag: str, entries: Texts) -> Any:
+    """One number, a TOML table, or the entries of one."""
+    if not entries or all("=" in entry and "{" not in entry for entry in entries):
+        return toml_table(flag, entries)
+    text = only(flag, entries) or ""
+    with suppress(ValueError):
+        return float(text)
+    return text_or_toml(flag, text, "{")
 
 
 def toml_table(flag: str, entries: Texts) -> dict[str, Any] | None:

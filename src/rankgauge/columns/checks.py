@@ -1,8 +1,8 @@
 """Check the columns of one evaluation together, and apply the rule for missing values."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from typing import get_args
 
 import numpy as np
@@ -69,7 +69,8 @@ def check_rows(inputs: Inputs, needs: Sequence[Needs], missing: Missing = "error
     kept = None
     dropped: dict[str, int] = {}
     if gaps or inputs.weight:
-        kept, dropped = _rows_to_keep(gaps, missing, numbers[1], length)
+        advice = partial(_advice_on_gaps, inputs, needs)
+        kept, dropped = _rows_to_keep(gaps, missing, numbers[1], length, advice)
     list_length = inputs.list_length
     if kept is not None:
         numbers = [column and column.subset(kept) for column in numbers]
@@ -195,8 +196,30 @@ def common_width(scores: Sequence[Column], needs: Sequence[Needs]) -> int:
     return first.width
 
 
+def _advice_on_gaps(inputs: Inputs, needs: Sequence[Needs], column: Column) -> str:
+    """The remedy that keeps a value honest depends on what the column is for."""
+    drop = "missing to 'drop' to leave such rows out"
+    if column is inputs.label:
+        zero = "give these rows the label 0, as COALESCE(label, 0) does"
+        if any(need.places for need in needs):
+            return f"To keep their places in the list, {zero}; or set {drop} and move others up."
+        return f"If nothing happened there, {zero}. If that is unknown, set {drop}."
+    if any(column is score for score in inputs.scores):
+        if column.width or any(need.score != "order" for need in needs):
+            return f"Correct them, or set {drop}."
+        return (
+            f"If the model passed these rows over, set missing to 'unranked', which ranks them "
+            f"last. If it never saw them, set {drop}."
+        )
+    return f"Correct them, or set {drop}."
+
+
 def _rows_to_keep(
-    gaps: list[tuple[Column, Array]], missing: Missing, weight: Numbers | None, length: int
+    gaps: list[tuple[Column, Array]],
+    missing: Missing,
+    weight: Numbers | None,
+    length: int,
+    advice: Callable[[Column], str],
 ) -> tuple[Array | None, dict[str, int]]:
     """Weight 0 equals leaving the row out, so such a row may hold anything."""
     weightless = None
@@ -208,10 +231,7 @@ def _rows_to_keep(
     if gaps and missing != "drop":
         column, mask = gaps[0]
         cause = f"{column.name} is NaN or null {located(mask, column)}."
-        gap = GapError(
-            f"{cause} Fill them in, or set missing to 'drop' to leave such rows out. For single "
-            "scores, 'unranked' keeps them and ranks them last."
-        )
+        gap = GapError(f"{cause} {advice(column)}")
         gap.cause = cause
         raise gap
     incomplete = reduce(np.logical_or, [mask for _, mask in gaps]) if gaps else None

@@ -26,7 +26,10 @@ MANY_OBJECTS = 20_000
 _PROBED_OBJECTS = 1 << 16
 _FEWEST_ROWS_PER_OBJECT = 8
 _MOST_STRING_TABLES = 4  # each thread's may hold all ids, and one thread merges them
-_ROUNDED = "Floats this large have lost digits, so ids may have merged. Use integers or strings."
+_ROUNDED = (
+    "Floats this large have lost digits, so ids may have merged, and no cast brings them back. "
+    "Read them as integers or strings from the start."
+)
 
 
 def group_keys(

@@ -18,6 +18,8 @@ class Needs:
     weights: bool = True
     """False if row weights other than 0 and 1 have no meaning."""
     propensity: bool = False
+    places: bool = False
+    """A row's place in its list counts, so leaving one out moves the others up."""
 
     @property
     def ranks(self) -> bool:

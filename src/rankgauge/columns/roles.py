@@ -45,10 +45,11 @@ def to_labels(column: Numbers, needs: Sequence[Needs], classes: int) -> tuple[Ar
 def _check_real_labels(column: Numbers, need: Needs, classes: int) -> None:
     values, purpose = column.values, f"for {need.metric}"
     if need.is_binary(classes):
+        discard = "" if need.places else " If -1 means 'discard', leave its rows out."
         fix = (
             "Turn the label into a condition such as label > 0, which keeps the other rows as "
-            "negatives. Real labels suit xauc, ndcg, and gxauc unless it weighs by clicks. Are "
-            "labels and scores swapped?"
+            f"negatives.{discard} Real labels suit xauc, ndcg, and gxauc unless it weighs by "
+            "clicks. Are labels and scores swapped?"
         )
         rule = f"0 or 1 (or boolean) {purpose}"
         raise bad_values(column.source, rule, values, (values != 0) & (values != 1), fix)

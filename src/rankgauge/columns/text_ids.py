@@ -39,7 +39,7 @@ def refuse_rounded(name: str, distinct: pl.Series) -> None:
         raise InputError(
             f"{name} holds ids such as {rounded[0]}, which a spreadsheet or a float column has "
             "rounded, so that different ones may have merged. Export them again, as text or "
-            "integers. If they are whole, put a letter before them, as in CONCAT('u', user_id)."
+            "integers. If they are whole, put a letter before them, as in 'u' || user_id."
         )
 
 

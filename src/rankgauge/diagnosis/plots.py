@@ -48,7 +48,7 @@ def _distribution(contents: Contents, evidence: Evidence) -> Iterator[Chart]:
 
 
 def _by_size(contents: Contents, evidence: Evidence) -> Iterator[Chart]:
-    if (census := evidence.census) is None:
+    if (census := evidence.census) is None or len(census.sizes) == 1:
         return
     # Bins of equally many groups would hide the heavy tail, so they widen geometrically.
     sizes = census.sizes

@@ -1,6 +1,5 @@
 """Loops over plain arrays: no policy and no messages.
 
-A kernel calls only kernels of its own file, because Numba's cache misses edits to any other.
-Only `instructions` is shared.
+A kernel uses only code and constants of this package, since the cache watches no other files.
 Indices are unsigned, which spares Numba's check for negative ones and lets loops vectorise.
 """

@@ -1,7 +1,4 @@
-"""Machine instructions that Numba has no Python for.
-
-Numba's cache misses edits to this file, so delete the `__pycache__` beside it after one.
-"""
+"""Machine instructions that Numba has no Python for."""
 
 from typing import Any
 

@@ -236,7 +236,7 @@ def _as_floats(column: Column, gap: float = 0) -> Array:
     if ranks.ranked and len(np.unique(numbers.values)) < len(np.unique(ranks.values)):
         raise InputError(
             f"{column.name} has values that 64-bit floats cannot tell apart, which only a log in "
-            "memory can. Cast it to DOUBLE."
+            "memory can. If they may tie, cast it to DOUBLE."
         )
     values = widened(numbers.values)
     return values if numbers.missing is None else np.where(numbers.missing, gap, values)

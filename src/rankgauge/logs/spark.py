@@ -1,9 +1,12 @@
 """Open a log in Spark, which reads it, joins it, filters it and computes its windows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import accumulate, chain, takewhile
 from typing import Any
+from urllib.parse import urlparse
+from urllib.request import url2pathname
 
 import polars as pl
 import pyarrow as pa
@@ -13,10 +16,13 @@ from rankgauge.engines.parted.chunks import Chunk
 from rankgauge.engines.parted.datasets import Dataset, Stream
 from rankgauge.engines.parted.local import in_batches
 from rankgauge.engines.parted.spark import Source, Spark, explained
+from rankgauge.errors import FailedPassError
 from rankgauge.logs.batches import ROW
 from rankgauge.logs.derived import sources_of
+from rankgauge.logs.failures import READ_ERRORS
+from rankgauge.logs.id_text import NO_ID, WHOLE_FLOAT
 from rankgauge.logs.item_lists import LIST_ROW
-from rankgauge.logs.large import LargeLog, Reader, text_types, unmatched_name
+from rankgauge.logs.large import LargeLog, Reader, id_texts, text_types, unmatched_name
 from rankgauge.logs.lineage import Lineage
 from rankgauge.logs.loading import Counts, reason_for, refuse_hollow, title_of
 from rankgauge.logs.names import require
@@ -34,15 +40,24 @@ from rankgauge.settings import Estimate, Settings, listed, without_tables
 _CASTS = {pl.Boolean: "boolean", pl.Int64: "long", pl.Float64: "double"}
 
 
-def _decode(names: Sequence[str], most_rows: int, batches: Iterator[Any]) -> Iterator[Chunk]:
+def _decode(
+    names: Sequence[str], zones: Mapping[str, str], most_rows: int, batches: Iterator[Any]
+) -> Iterator[Chunk]:
     for run in in_batches(((batch.num_rows, batch) for batch in batches), most_rows):
         table = pa.Table.from_batches([batch for _, batch in run])
-        yield {name: pl.Series(values) for name, values in zip(names, table.columns, strict=True)}
+        chunk = {name: pl.Series(values) for name, values in zip(names, table.columns, strict=True)}
+        yield chunk | {n: chunk[n].dt.convert_time_zone(zones[n]) for n in zones.keys() & names}
 
 
-def _dataset(backend: Spark, frame: Any, columns: dict[str, Any], rows: int | None) -> Dataset:
+def _dataset(
+    backend: Spark,
+    frame: Any,
+    columns: dict[str, Any],
+    rows: int | None,
+    zones: Mapping[str, str] | None = None,
+) -> Dataset:
     chosen = frame.select([values.alias(f"c{at}") for at, values in enumerate(columns.values())])
-    source = Source(chosen, partial(_decode, list(columns), backend.part_rows))
+    source = Source(chosen, partial(_decode, list(columns), zones or {}, backend.part_rows))
     return Dataset(backend, (Stream(source, rows),))
 
 
@@ -58,15 +73,19 @@ def open_in_spark(
     frame, as_text = source.frame, source.as_text
     if lists_of_labels(source, settings):
         frame = by_item(source, words_in(named_in(settings, stages), settings))
+    zones = time_zones(source)
     own, joined, hollow = set(frame.columns), [], {}
     with explained():
         rows = read = frame.count()
     for at, join in enumerate(settings.join):
         title = title_of(join, at)
         other = open_frame(frame.sparkSession, join.source, join)
-        frame, hollow[title], rows = join_frames(
-            frame, other.frame, join, title, unmatched_name(title)
+        frame, table = (
+            _with_plain_ids(backend, side, sorted(text.intersection(listed(join.on), side.columns)))
+            for side, text in ((frame, as_text), (other.frame, other.as_text))
         )
+        zones |= {join.prefix + name: zone for name, zone in time_zones(other).items()}
+        frame, hollow[title], rows = join_frames(frame, table, join, title, unmatched_name(title))
         as_text |= {join.prefix + name for name in other.as_text - set(listed(join.on))}
         joined.append((join, title))
     named, conditions = named_in(settings, stages), listed(settings.where)
@@ -114,12 +133,37 @@ def open_in_spark(
     portable = without_tables(settings)
     titled = list(zip(portable.join, hollow, strict=True))
     reader = Reader(portable, stages, as_text, titled, early, known)
-    batches = _dataset(backend, frame, columns, rows)
+    batches = _dataset(backend, frame, columns, rows, zones)
     # Spark numbers rows anew in each job, and after a shuffle in another order. Combined
     # objectives must agree on which unit a row is, so the numbered rows are kept.
     if is_combined and (with_rows or LIST_ROW in columns):
         batches = batches.deal(lambda batch: ({0: batch}, None))[0].pieces()
     return LargeLog(batches, rows, reader, before), list(columns)
+
+
+def time_zones(source: SparkSource) -> dict[str, str]:
+    """The zones that timestamps have in local Parquet files. Spark keeps only its session's."""
+    timestamps = [name for name, kind in source.frame.dtypes if kind == "timestamp"]
+    with suppress(*READ_ERRORS, FailedPassError), explained():
+        if timestamps and (file := min(source.frame.inputFiles(), default="")).startswith("file:"):
+            schema = pl.read_parquet_schema(url2pathname(urlparse(file).path))
+            return {
+                n: zone for n in timestamps if (zone := getattr(schema.get(n), "time_zone", None))
+            }
+    return {}
+
+
+def _with_plain_ids(backend: Spark, frame: Any, keys: list[str]) -> Any:
+    """Text keys as `Table.ids` spells them."""
+    found = (
+        id_texts(_dataset(backend, frame, {k: column(k) for k in keys}, None), keys) if keys else {}
+    )
+    for key in (key for key, text in found.items() if text.is_numeric):
+        written, number = column(key), column(key).try_cast("double")
+        is_whole = written.rlike(WHOLE_FLOAT) & (number % 1 == 0)
+        plain = sql.when(is_whole, number.cast("long").cast("string"))
+        frame = frame.withColumn(key, plain.when(~sql.lower(written).isin(NO_ID), written))
+    return frame
 
 
 def _raw_name(name: str) -> str:

@@ -35,6 +35,9 @@ class SparkSource:
     as_text: frozenset[str] = frozenset()
     """The columns that had no type in their files."""
 
+    def __post_init__(self) -> None:
+        _ = self.frame.schema  # until it is asked for, Spark Connect notices no bad source
+
     @property
     def names(self) -> list[str]:
         return list(self.frame.columns)

@@ -118,7 +118,7 @@ def _expectation(pools: Array, logarithms: Array, cells: Cells) -> tuple[float, 
 
 
 def _maximize(fold: Fold, pools: Array, clicks: Array) -> Array:
-    """Propensities relative to the top's: the point that expectation-maximisation crawls to.
+    """Propensities relative to the top's, at the maximum of the conditional likelihood.
 
     Newton's steps get there in a few passes over the cells.
     """

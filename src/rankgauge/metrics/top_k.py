@@ -97,8 +97,8 @@ def _needs(
     if average == "micro" and weighting == "custom":
         raise InputError("With average=micro, a group weighs its positives. Drop weighting.")
     if gain is None:
-        return Needs(weights=False)
-    return Needs(label="gain" if gain == "linear" else "exponent", weights=False)
+        return Needs(weights=False, places=True)
+    return Needs(label="gain" if gain == "linear" else "exponent", weights=False, places=True)
 
 
 def _define(

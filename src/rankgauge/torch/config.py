@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import torchmetrics
 
-from rankgauge.errors import InputError, unknown_name
+from rankgauge.errors import InputError, prefixed, unknown_name
 from rankgauge.pipeline_config import Block, Tower, read_towers
 from rankgauge.torch import classes
 from rankgauge.torch.smoothing import DecayAUC, TrainMetricWrapper
@@ -48,7 +48,8 @@ def from_config(
         raise InputError("from_config takes the configuration's text. Read the file first.")
     if stage not in (None, "eval", "train"):
         raise unknown_name("stage", stage, ("eval", "train"))
-    towers = read_towers(text)
+    with prefixed("The configuration"):
+        towers = read_towers(text)
     if task is not None and task not in (names := [t.name for t in towers if t.name]):
         raise unknown_name("task", task, names)
     metrics = {}

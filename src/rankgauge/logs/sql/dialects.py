@@ -30,6 +30,7 @@ _KEYWORDS = {
 class _Parser(Parser):
     FUNCTIONS = {}
     FUNCTION_PARSERS = {name: Parser.FUNCTION_PARSERS[name] for name in _OWN_SYNTAX}
+    FUNC_TOKENS = Parser.FUNC_TOKENS | {TokenType.DIV}
     DISJUNCTION = Parser.DISJUNCTION | {TokenType.XOR: exp.Xor}
     IS_PREDICATE_PRECEDENCE = IsPredicatePrecedence.LOW
     # Where an operand is due, a keyword is a column, as `like` often is.

@@ -17,6 +17,7 @@ from pyarrow import orc
 
 import rankgauge as rg
 from rankgauge import engine_choice
+from rankgauge.logs.files import paths
 from tests.engines import assert_equal
 from tests.test_sources import gauc
 
@@ -109,7 +110,8 @@ def test_the_flags_for_hive_text(log, tmp_path, command):
         ("jsonl", "**/*.jsonl"),
     ],
 )
-def test_a_url_of_many_files(suffix, pattern, limit, log, tmp_path):
+def test_a_url_of_many_files(suffix, pattern, limit, log, tmp_path, monkeypatch):
+    monkeypatch.setattr(paths, "without_file_scheme", str)  # so that Polars lists and fetches them
     whole = pl.DataFrame(log).with_columns(dt=pl.format("00{}", "weight"))
     for (day,), rows in whole.group_by("dt"):
         (tmp_path / f"dt={day}").mkdir()

@@ -14,6 +14,7 @@ from rankgauge.columns.series import column_to_series
 from rankgauge.errors import InputError
 from rankgauge.logs import batches
 from rankgauge.logs.batches import Loaders
+from rankgauge.logs.failures import within_row_limit
 from rankgauge.logs.files.paths import File
 from rankgauge.logs.names import exact_column, require
 from rankgauge.logs.table import Table
@@ -109,12 +110,16 @@ def _open_query(query: pl.LazyFrame) -> Source:
     def of(names: list[str]) -> pl.LazyFrame:
         return query.select(map(exact_column, names))
 
+    def count_rows() -> int:
+        with within_row_limit("Pass the paths of the lazy frame's files"):
+            return int(query.select(pl.len()).collect().item())
+
     schema = query.collect_schema()
     return Source(
         schema.names(),
         [],
         lambda names: of(names).collect().to_dict(),
-        lambda: query.select(pl.len()).collect().item(),
+        count_rows,
         schema.get,
         read_batches=lambda names, most: batches.of_frames(
             of(names).collect_batches(chunk_size=most), most

@@ -2,9 +2,8 @@
 
 import os
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import polars as pl
@@ -13,19 +12,14 @@ from pyspark.sql import SparkSession
 from pyspark.sql import functions as sql
 
 from rankgauge.engines.parted.spark import explained
-from rankgauge.errors import InputError
-from rankgauge.logs.files.dialect import dialect_of
 from rankgauge.logs.files.paths import as_paths
-from rankgauge.logs.files.streams import not_decodable
 from rankgauge.logs.item_lists import LIST_POSITION, LIST_ROW, unequal_lists
 from rankgauge.logs.opening import lists_among
+from rankgauge.logs.spark_files import SparkFiles
 from rankgauge.logs.spark_joins import column
-from rankgauge.settings import TextOptions, listed
+from rankgauge.settings import TextOptions
 
 _TABLE_NAME = re.compile(r"\w+(\.\w+){0,2}")
-_FORMATS = {".orc": "orc", ".json": "json", ".jsonl": "json", ".ndjson": "json"}
-_FORMATS |= dict.fromkeys([".csv", ".tsv", ".txt"], "csv")
-_SAMPLED_LINES = 200
 _ITEM, _PLACE = "\0item", "\0place"
 
 
@@ -34,6 +28,9 @@ class SparkSource:
     frame: Any
     as_text: frozenset[str] = frozenset()
     """The columns that had no type in their files."""
+    types: Mapping[str, Any] = field(default_factory=dict)
+    """Of those among them that come from folders' names, and so need no pass."""
+    require_unchanged: Callable[[], None] = lambda: None
 
     @property
     def names(self) -> list[str]:
@@ -64,41 +61,9 @@ def open_frame(session: Any, source: Any, options: TextOptions) -> SparkSource:
     with explained(f"Cannot read {', '.join(paths)}"):
         if len(paths) == 1 and _TABLE_NAME.fullmatch(paths[0]) and not os.path.exists(paths[0]):
             return SparkSource(session.table(paths[0]))
-        files = session.read.format("binaryFile").load(paths).inputFiles()
-        suffixes = Path(min(files).lower()).suffixes if files else []
-        format_ = next((_FORMATS[suffix] for suffix in suffixes if suffix in _FORMATS), "parquet")
-        if format_ == "csv" or options.header or options.separator:
-            frame = _read_text(session, paths, options)
-        elif format_ == "json":
-            frame = session.read.json(paths, mode="FAILFAST", encoding=options.encoding)
-        else:
-            return SparkSource(session.read.format(format_).load(paths))
-    return SparkSource(frame, frozenset(name for name, kind in frame.dtypes if kind == "string"))
-
-
-def _read_text(session: Any, paths: list[str], options: TextOptions) -> Any:
-    lines = [row[0] for row in session.read.text(paths).head(_SAMPLED_LINES)]
-    if not options.encoding and any("\ufffd" in line for line in lines):
-        raise not_decodable(None)
-    dialect = dialect_of("\n".join(lines), options.separator, listed(options.header))
-    if dialect.lines_before_rows > 1:
-        raise InputError("Spark needs the header on the first line. Remove what is above it.")
-    frame = session.read.csv(
-        paths,
-        sep=dialect.separator,
-        header=bool(dialect.lines_before_rows),
-        quote='"' if dialect.quotes else "\0",
-        escape='"' if dialect.quotes else "\0",
-        multiLine=dialect.quotes,
-        encoding=options.encoding,
-        ignoreLeadingWhiteSpace=True,
-        ignoreTrailingWhiteSpace=True,
-        nullValue="\\N",
-        enforceSchema=False,
-        mode="FAILFAST",
-    )
-    names = listed(options.header)
-    return frame.toDF(*names, *frame.columns[len(names) :])
+        files = SparkFiles(session, paths)
+        frame, as_text, types = files.read(options)
+    return SparkSource(frame, as_text, types, files.require_unchanged)
 
 
 def by_item(requests: SparkSource, words: Sequence[str]) -> Any:

@@ -1,16 +1,15 @@
 """Read CSV and its relatives. Every field is read as text, so that ids stay as written."""
 
-import csv
-import io
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, cached_property
 from itertools import islice
 
 import polars as pl
 
-from rankgauge.errors import InputError, counted
+from rankgauge.errors import InputError, prefixed
 from rankgauge.logs.failures import first_line
-from rankgauge.logs.files import streams
-from rankgauge.logs.files.dialect import DECIMAL_COMMA, dialect_of
+from rankgauge.logs.files import quoting, streams
+from rankgauge.logs.files.dialect import DECIMAL_COMMA, QUOTED, dialect_of
 from rankgauge.logs.files.paths import File
 from rankgauge.settings import TextOptions, listed
 from rankgauge.threads import streamed
@@ -31,22 +30,37 @@ class Delimited:
         self.types = dict.fromkeys(self.names, pl.String())
         self.rows = streams.rough_rows(file, sample)
         self._separator = self.dialect.separator.encode()
+        self._syntax = quoting.Syntax(
+            self._separator, len(self.names), '"' if self.dialect.quotes else None
+        )
+        self.usual_escape: Callable[[], quoting.Escape] = lambda: '"'
 
-    def _has_quotes(self, block: bytes) -> bool:
-        """Where no field starts with one, they are ordinary characters, as in 5" disk."""
-        if not self.dialect.quotes or b'"' not in block:
-            return False
-        return self._separator + b'"' in block or b'\n"' in block or b'"' in block[:4]
+    @cached_property
+    def escape(self) -> quoting.Escape | None:
+        """The one that its own text shows. Finding it may take a pass."""
+        if not self.dialect.quotes:
+            return None
+        return quoting.escape_in(self._lines(), self._separator, len(self.names))
+
+    def _lines(self) -> Iterator[bytes]:
+        """Blocks of those below the header."""
+        skipped = self.dialect.lines_before_rows
+        for block in streams.blocks_of(self.file, self._encoding):
+            *above, block = block.split(b"\n", skipped)
+            if not (skipped := skipped - len(above)) and block:
+                yield block if block.endswith(b"\n") else block + b"\n"
 
     def _blocks(self) -> Iterator[bytes]:
-        def leaves_quote_open(block: bytes) -> bool:
-            return self._has_quotes(block) and block.count(b'"') % 2 == 1
-
-        skipped = self.dialect.lines_before_rows
-        for block in streams.blocks_of(self.file, self._encoding, 0, leaves_quote_open):
-            *above, block = block.split(b"\n", skipped)
-            if not (skipped := skipped - len(above)):
+        """Polars would merge the rows between two stray quotes, so it gets only valid ones."""
+        done = 0
+        try:
+            for block in quoting.standard_blocks(
+                self._lines(), self._syntax, lambda: self.escape or self.usual_escape()
+            ):
                 yield block
+                done += 1
+        except quoting.BadRowError as error:
+            raise self._located(error, done) from None
 
     def frames(self, names: list[str]) -> Iterator[pl.DataFrame]:
         def frame(numbered: tuple[int, bytes]) -> pl.DataFrame:
@@ -69,7 +83,7 @@ class Delimited:
         return pl.read_csv(
             b"\n".join([header, block]),
             separator=self.dialect.separator,
-            quote_char='"' if self._has_quotes(block) else None,
+            quote_char='"' if self.dialect.quotes and b'"' in block else None,
             infer_schema=False,
         )
 
@@ -80,7 +94,7 @@ class Delimited:
         if not last.null_count() and not (marks and last.str.strip_chars().eq("").any()):
             return table
         # Polars fills up short lines in silence. A mark at each end shows which those are.
-        marked = block.replace(b"\r\n", b"\n").removesuffix(b"\n") + b"\n"
+        marked = block.replace(b"\r\n", b"\n")
         ends = self._parse(marked.replace(b"\n", self._separator + _END + b"\n"), width + 1)
         filled = pl.any_horizontal(pl.all().str.strip_chars().is_in(["", _END.decode()]).not_())
         if ends.select((filled & pl.nth(width).is_null()).any()).item():
@@ -92,27 +106,36 @@ class Delimited:
         if marks & {b" ", b"\t"}:
             values = values.str.strip_chars(" \t")
         if self.dialect.has_spaces_before_quotes:
-            values = values.str.replace(r'^"(.*)"$', "$1")
+            values = values.str.replace(QUOTED, "$1")
         if self.dialect.has_decimal_commas(name):
             values = values.str.replace(DECIMAL_COMMA, "$1.$2")
         return values.replace(["", "\\N"], None) if marks else values
 
     def _fault(self, at: int, block: bytes, cause: str) -> InputError:
         """Polars does not say on which line it is."""
-        before = self.dialect.lines_before_rows + 1
-        before += sum(earlier.count(b"\n") for earlier in islice(self._blocks(), at))
-        quoting = csv.QUOTE_MINIMAL if self._has_quotes(block) else csv.QUOTE_NONE
-        text, line = io.StringIO(streams.decoded(block)), before
-        reader = csv.reader(text, delimiter=self.dialect.separator, quoting=quoting, strict=True)  # type: ignore[arg-type]
-        advice = "Put double quotes around a field that holds a separator, and double its own."
-        try:
-            for row in reader:
-                if len(row) != len(self.names) and any(map(str.strip, row)):
-                    if len(row) < len(self.names):
-                        advice = "The file may be cut short, or end in a note. Export it again."
-                    found = f"{counted(len(row), 'field')}, not {len(self.names)}"
-                    return InputError(f"Line {line:,} has {found}. {advice}")
-                line = before + reader.line_num
-        except csv.Error:
-            return InputError(f"Line {line:,} has a stray quote, or is cut short. {advice}")
-        return InputError(f"It is not valid CSV: {cause}. {advice}")
+        streams.decoded(block)
+        valid, rest = self._syntax.cut(block)
+        if not rest:
+            return InputError(f"It is not valid CSV: {cause}. Export it again.")
+        return self._located(self._syntax.fault(rest), at, valid)
+
+    def _located(self, error: quoting.BadRowError, blocks: int, valid: bytes = b"") -> InputError:
+        """The row comes after so many blocks, and then the `valid` rows."""
+        lines = sum(earlier.count(b"\n") for earlier in islice(self._blocks(), blocks))
+        line = self.dialect.lines_before_rows + lines + valid.count(b"\n") + 1
+        return InputError(f"Line {line:,} {error.problem}")
+
+
+def share_escape(files: Sequence[Delimited]) -> None:
+    """One part of a table may hold `\\\\` and no `\\"`, and is then valid in both dialects."""
+
+    @cache
+    def usual() -> quoting.Escape:
+        found = set()
+        for own in files:
+            with prefixed(own.file):
+                found.add(own.escape)
+        return quoting.usual_escape(found)
+
+    for own in files:
+        own.usual_escape = usual

@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from rankgauge.errors import InputError
+from rankgauge.logs.files.quoting import Syntax
 
 HIVE = "\x01"
 _SEPARATORS = (HIVE, "\t", ",", ";", "|")
@@ -16,6 +17,7 @@ _SAMPLED_ROWS = 200
 _NUMBER = re.compile(r"[+-]?[\d.,]*\d([eE][+-]?\d+)?|\\N")
 DECIMAL_COMMA = r"^([+-]?\d+),(\d+([eE][+-]?\d+)?)$"
 _LIST_OF_NUMBERS = re.compile(r"\[\s*([-\d.]|true|false)[\w\s,.+-]*\]|.*\x02.*", re.I)
+QUOTED = r'^"(.*)"$'
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 
@@ -46,6 +48,9 @@ def dialect_of(text: str, separator: str | None, names: Sequence[str]) -> Dialec
     """`names` stand in for a header."""
     candidates = [separator] if separator else [s for s in _SEPARATORS if s in text]
     tried = [_with_separator(text, candidate, names) for candidate in candidates]
+    if '\\"' in text:  # if these are Spark's quotes, the fields are others
+        unescaped = Syntax(b",", 1, "\\").standard(text.encode()).decode()
+        tried += [_with_separator(unescaped, candidate, names) for candidate in candidates]
     if not (found := [pair for pair in tried if pair]):
         first = text.strip().partition("\n")[0].strip()[:60]
         if names:
@@ -109,7 +114,8 @@ def _with_separator(
         line, header = _header(wide, width)
     sample = [row for at, row in rows if at > line]
     fits = len(header) == width and 2 * count > len(sample)
-    is_spaced = quotes and f'{separator} "' in text
+    unquoted = re.sub(rf'(?<![^\n{re.escape(separator)}])("[^"]*")+', "", text)
+    is_spaced = quotes and f'{separator} "' in unquoted
     return (fits, -line, width), Dialect(separator, quotes, header, line, sample, is_spaced)
 
 

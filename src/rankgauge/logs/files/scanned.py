@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -24,9 +24,16 @@ class Scanned:
 
     def scan(self, files: Sequence[File]) -> pl.LazyFrame:
         """Of files like this one."""
-        locations: Any = [file.location for file in files]
+        locations = [_url_of(file.location) for file in files]
         scan = pl.scan_parquet if self._is_parquet else pl.scan_ipc
         return scan(locations, glob=False, hive_partitioning=False)
+
+
+def _url_of(location: Path | str) -> str:
+    """Given a plain path, Polars maps the file into memory, and dies of SIGBUS if it is cut."""
+    if isinstance(location, str):
+        return location
+    return (location.resolve() if ".." in location.parts else location).as_uri()
 
 
 def collect_whole(table: pl.LazyFrame, rows: int) -> dict[str, Array | pl.Series]:

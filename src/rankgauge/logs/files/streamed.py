@@ -103,11 +103,11 @@ class ArrowStream:
         import pyarrow as pa
 
         self.file = file
-        with pa.memory_map(str(file.location)) as mapped, pa.ipc.open_stream(mapped) as batches:
+        with pa.OSFile(str(file.location)) as stream, pa.ipc.open_stream(stream) as batches:
             self.types = dict(pl.DataFrame(batches.schema.empty_table()).schema)
             self.names, self.rows = list(self.types), sum(map(len, batches))
             # Cut between two batches, it would pass for a shorter one.
-            if mapped.read_at(8, mapped.size() - 8) != b"\xff" * 4 + bytes(4):
+            if stream.read_at(8, stream.size() - 8) != b"\xff" * 4 + bytes(4):
                 raise InputError("The stream has no end mark. It may be cut short.")
 
     def frames(self, names: list[str]) -> Iterator[pl.DataFrame]:

@@ -3,7 +3,7 @@
 import codecs
 import io
 import re
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import IO, Any, Literal
@@ -98,29 +98,16 @@ def decoded(block: bytes) -> str:
     return text
 
 
-def blocks_of(
-    file: File,
-    encoding: str | None,
-    size: int = 0,
-    leaves_quote_open: Callable[[bytes], bool] = lambda _: False,
-) -> Generator[bytes, None, None]:
-    """In UTF-8. A block goes on past a line's end while it leaves a quote open."""
+def blocks_of(file: File, encoding: str | None, size: int = 0) -> Generator[bytes, None, None]:
+    """In UTF-8."""
     with _opened(file) as stream:
         start = stream.peek(SAMPLE_BYTES)  # type: ignore[attr-defined]
         if encoding or (b"\r" in start[:-1] and b"\n" not in start):
             stream = io.TextIOWrapper(stream, encoding or "utf-8")
-
-        def more(read: Callable[[], Any]) -> bytes:
+        with stream:
             try:
-                text = read()
-                return text.encode() if isinstance(text, str) else text
+                while text := stream.read(size or BLOCK_BYTES) + stream.readline():
+                    block = text.encode() if isinstance(text, str) else text
+                    yield block.removeprefix(codecs.BOM_UTF8)
             except UnicodeError:
                 raise not_decodable(encoding) from None
-
-        with stream:
-            while block := more(lambda: stream.read(size or BLOCK_BYTES) + stream.readline()):
-                lines, is_open, added = [block], leaves_quote_open(block), 0
-                while is_open and added < 1 << 24 and (line := more(stream.readline)):
-                    lines.append(line)
-                    is_open, added = line.count(b'"') % 2 == 0, added + len(line)
-                yield b"".join(lines).removeprefix(codecs.BOM_UTF8)

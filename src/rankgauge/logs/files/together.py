@@ -1,8 +1,8 @@
 """Several files as one table, whatever the order, letter case and widths of their columns."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -11,11 +11,11 @@ import polars as pl
 
 from rankgauge.engines.parted.chunks import Chunk
 from rankgauge.engines.parted.local import in_batches
-from rankgauge.errors import InputError
+from rankgauge.errors import InputError, prefixed
 from rankgauge.logs import batches
 from rankgauge.logs.failures import READ_ERRORS, blaming
 from rankgauge.logs.files import remote, streams
-from rankgauge.logs.files.delimited import Delimited
+from rankgauge.logs.files.delimited import Delimited, share_escape
 from rankgauge.logs.files.paths import File
 from rankgauge.logs.files.scanned import Scanned, collect_whole
 from rankgauge.logs.files.streamed import ArrowStream, JsonLines, Orc, share_keys
@@ -26,7 +26,7 @@ from rankgauge.threads import blocks, streamed
 
 type Opened = Scanned | Delimited | JsonLines | Orc | ArrowStream
 
-_DAMAGED = "It may be damaged or cut short. A glob can pick some of a folder's files."
+_DAMAGED = "It may be damaged or cut short. Write it again, or move it out of the folder."
 _REMOTE = (
     "Check the URL, and the credentials that Polars finds in the environment. A folder's URL ends "
     "in '/' and is taken for Parquet; for other files, end it in a glob such as '*.csv'."
@@ -34,19 +34,43 @@ _REMOTE = (
 _FETCHED_AT_ONCE = 16
 
 
-def _blaming(file: File) -> Any:
-    return blaming(file, _DAMAGED if isinstance(file.location, Path) else _REMOTE)
+@contextmanager
+def _unchanged(files: Iterable[File]) -> Iterator[None]:
+    """A change is also the true cause of whatever a reader has raised."""
+    try:
+        yield
+    except (InputError, *READ_ERRORS):
+        for file in files:
+            file.require_unchanged()
+        raise
+    for file in files:
+        file.require_unchanged()
+
+
+@contextmanager
+def _blaming(file: File) -> Iterator[None]:
+    with (
+        _unchanged([file]),
+        blaming(file, _DAMAGED if isinstance(file.location, Path) else _REMOTE),
+    ):
+        yield
 
 
 def _formats(
     files: Sequence[File], options: TextOptions, temp_dir: str | None
-) -> Iterator[tuple[File, streams.Format]]:
-    for file in files:
-        with _blaming(file):
+) -> list[tuple[File, streams.Format]]:
+    found: list[tuple[File, streams.Format]] = []
+    has_match = cache(remote.has_match)
+    remote.refuse_tables(files, has_match)  # Polars would fail on their metadata
+    for given in files:
+        with _blaming(given):
+            file = given.as_it_is_now()
             if isinstance(file.location, str):
-                yield from remote.files_at(file.location, options, temp_dir).items()
+                found += remote.files_at(file.location, options, temp_dir).items()
             elif format_ := streams.format_of(file):  # Hive leaves an empty one for an idle task
-                yield file, format_
+                found.append((file, format_))
+    remote.refuse_tables((file for file, _ in found), has_match)
+    return found
 
 
 def _open(file: File, format_: streams.Format, options: TextOptions) -> Opened:
@@ -108,6 +132,7 @@ class _Together:
         self._unread = [own for own in files if isinstance(own, JsonLines)]
         self._names, self._as_text, self._types = list[str](), list[str](), dict[str, Any]()
         self._describe()
+        share_escape([own for own in files if isinstance(own, Delimited)])
 
     def _describe(self) -> None:
         """In place, since the source has these lists."""
@@ -154,7 +179,7 @@ class _Together:
         """The file's spelling; None for a column of its folders."""
         if (stored := spelling_in(name, own.names)) is None and name in own.file.folders():
             return None
-        with _blaming(own.file):
+        with prefixed(own.file):
             require([stored or name], own.names)
         return stored
 
@@ -239,7 +264,8 @@ class _Together:
     def _blaming_one_of(self, names: list[str], files: Sequence[Opened]) -> Iterator[None]:
         """Polars seldom says which file is at fault."""
         try:
-            yield
+            with _unchanged([own.file for own in files]):
+                yield
         except READ_ERRORS:
             for own in files[:-1]:
                 with _blaming(own.file):

@@ -247,6 +247,7 @@ def test_the_standard_error_is_near_the_jackknifes(frame, metric, request):
     users = np.unique(log["user"])
     left_out, rows = np.nonzero(users[:, None] != log["user"])
     stacked = {name: column[rows] for name, column in log.items()} | {"without": left_out}
+    options["group"] = ["user", "query", "without"]
     report = rg.evaluate(stacked, label="click", score="new", by="without", **options)
     error = math.sqrt((len(users) - 1) * report.to_polars()["value"][1:].var(ddof=0))
     assert found["std_error"] == pytest.approx(error, rel=0.1)

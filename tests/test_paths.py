@@ -158,11 +158,11 @@ def rewritten(path, suffix):
 
 
 @pytest.mark.parametrize("suffix", WRITERS)
-@pytest.mark.parametrize("limit", [None, 1])
+@pytest.mark.parametrize("options", [{}, {"memory_limit": 1}])
 @pytest.mark.parametrize(
     "change", [cut_at_a_line_end, replaced, rewritten, lambda p, _: p.unlink()]
 )
-def test_a_file_that_changes_once_it_is_open(suffix, limit, change, tmp_path, monkeypatch):
+def test_a_file_that_changes_once_it_is_open(suffix, options, change, tmp_path, monkeypatch):
     WRITERS[suffix](pl.concat([ROWS] * 50), path := tmp_path / f"log.{suffix}")
     report_of = evaluation.report_of
 
@@ -172,7 +172,14 @@ def test_a_file_that_changes_once_it_is_open(suffix, limit, change, tmp_path, mo
 
     monkeypatch.setattr(evaluation, "report_of", after_a_change)
     with pytest.raises(rg.InputError, match=f"log.{suffix} changed while it was read"):
-        rows_read(path, memory_limit=limit)
+        rows_read(path, **options)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "jsonl"])
+def test_a_file_that_is_cut_once_spark_has_opened_it(suffix, spark, tmp_path, monkeypatch):
+    test_a_file_that_changes_once_it_is_open(
+        suffix, {"engine": "spark"}, cut_at_a_line_end, tmp_path, monkeypatch
+    )
 
 
 def test_text_that_is_cut_between_two_blocks(tmp_path, monkeypatch):

@@ -56,7 +56,7 @@ SAME = {
     "booleans": CSV.replace(",0,", ",FALSE,").replace(",1,", ",True,"),
     "labels as floats": CSV.replace(",0,", ",0.0,").replace(",1,", ",1e0,"),
     "infinite scores": CSV.replace("0.1", "-inf").replace("0.5", "Infinity"),
-    "the id NA": CSV.replace("007", "NA"),
+    "the id NA": CSV.replace("007", "NA").replace("\n7,", "\nEU,"),
     "19-digit ids": CSV.replace("007", "7234567890123456788").replace(
         "\n7,", "\n7234567890123456789,"
     ),

@@ -114,4 +114,5 @@ def opened(
         log, stored = open_log()
         log.settle(stored, settings.session_gap is not None)
         yield log
+        log.require_unchanged()
         on_error.pop_all()

@@ -114,6 +114,12 @@ class LargeLog:
     counts: Counts = field(default_factory=Counts)
     """After the first pass."""
     files: Sequence[Path] = ()
+    checks: Sequence[Callable[[], None]] = ()
+    """Each raises if files that Spark has read are no longer as they were opened."""
+
+    def require_unchanged(self) -> None:
+        for check in self.checks:
+            check()
 
     def deal(self, work: PipelineWork, keeps: bool = True) -> tuple[Dealt, Any]:
         dealt, found = self.batches.deal(partial(self.reader.run, work), keeps)

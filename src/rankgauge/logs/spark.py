@@ -73,7 +73,7 @@ def open_in_spark(
     frame, as_text = source.frame, source.as_text
     if lists_of_labels(source, settings):
         frame = by_item(source, words_in(named_in(settings, stages), settings))
-    zones = time_zones(source)
+    zones, checks = time_zones(source), [source.require_unchanged]
     own, joined, hollow = set(frame.columns), [], {}
     with explained():
         rows = read = frame.count()
@@ -88,6 +88,7 @@ def open_in_spark(
         frame, hollow[title], rows = join_frames(frame, table, join, title, unmatched_name(title))
         as_text |= {join.prefix + name for name in other.as_text - set(listed(join.on))}
         joined.append((join, title))
+        checks.append(other.require_unchanged)
     named, conditions = named_in(settings, stages), listed(settings.where)
     expressions = SparkExpressions(dict(frame.dtypes), settings.columns, rates_of(settings))
     sources = [
@@ -108,9 +109,14 @@ def open_in_spark(
             refuse_hollow(name, roots([name]), title, names)
     stored = lineage.stored_in(named)
     require(roots(named), frame.columns)
-    operands, types = roots([text for text in lineage.steps(named) if text in texts]), {}
-    if untyped := [name for name in operands if name in as_text]:
-        types = text_types(_dataset(backend, frame, {n: column(n) for n in untyped}, rows), untyped)
+    operands, types = (
+        roots([text for text in lineage.steps(named) if text in texts]),
+        dict(source.types),
+    )
+    if untyped := [name for name in operands if name in as_text and name not in types]:
+        types |= text_types(
+            _dataset(backend, frame, {n: column(n) for n in untyped}, rows), untyped
+        )
     frame = _with_types(frame, operands, types)
     kinds = dict(frame.dtypes)
     columns = {name: column(_raw_name(name) if name in operands else name) for name in stored}
@@ -138,7 +144,7 @@ def open_in_spark(
     # objectives must agree on which unit a row is, so the numbered rows are kept.
     if is_combined and (with_rows or LIST_ROW in columns):
         batches = batches.deal(lambda batch: ({0: batch}, None))[0].pieces()
-    return LargeLog(batches, rows, reader, before), list(columns)
+    return LargeLog(batches, rows, reader, before, checks=checks), list(columns)
 
 
 def time_zones(source: SparkSource) -> dict[str, str]:

@@ -1,10 +1,11 @@
 """Open a log that does not fit in memory, and join tables to it part by part."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from rankgauge.columns.series import column_to_series
@@ -14,8 +15,10 @@ from rankgauge.engines.parted.local import Local
 from rankgauge.errors import InputError
 from rankgauge.logs import joins
 from rankgauge.logs.batches import ROW, numbered
+from rankgauge.logs.id_text import IdText
 from rankgauge.logs.large import LargeLog, Reader, unmatched_name
 from rankgauge.logs.loading import Counts, Reading
+from rankgauge.logs.pipeline import Known
 from rankgauge.logs.source import Source
 from rankgauge.settings import Join, listed
 
@@ -43,12 +46,13 @@ def open_spilled(reading: Reading, backend: Local, with_rows: bool) -> tuple[Lar
     for at, table in enumerate(reading.tables, 1):
         join, other, keys = table.join, table.source, listed(table.join.on)
         count = parts_for(backend, max(rows, other.rows))
-        left = batches.deal(partial(_by_keys, keys, count))[0]
+        left, in_log = batches.deal(partial(_by_keys, keys, reader.as_text, count))
         with joins.blaming(table.title):
-            right = dataset(other, table.columns, at).deal(partial(_by_keys, keys, count))[0]
+            work = partial(_by_keys, keys, other.as_text, count)
+            right, in_table = dataset(other, table.columns, at).deal(work)
         joiner = _Joiner(
-            reader,
-            replace(reader, as_text=frozenset(other.as_text)),
+            replace(reader, known=Known(id_texts=in_log)),
+            replace(reader, as_text=frozenset(other.as_text), known=Known(id_texts=in_table)),
             join,
             table.title,
             left,
@@ -68,16 +72,21 @@ def open_spilled(reading: Reading, backend: Local, with_rows: bool) -> tuple[Lar
     ), stored
 
 
-def _by_keys(keys: list[str], count: int, batch: Chunk) -> tuple[dict[int, Chunk], None]:
-    """By the keys' text, since the two tables' types may differ."""
-    written = {
-        key: c.cast(pl.String) if (c := batch[key]).dtype.is_integer() or c.dtype == pl.Date else c
-        for key in keys
-    }
-    rows = by_hash(
-        written | {_PART: pl.int_range(length(batch), eager=True).to_numpy()}, keys, count
-    )
-    return {to: take(batch, own[_PART]) for to, own in rows.items()}, None
+def _by_keys(
+    keys: list[str], as_text: Collection[str], count: int, batch: Chunk
+) -> tuple[dict[int, Chunk], dict[str, IdText]]:
+    """Rows meet if their keys could match, whatever the types and spellings in the two tables."""
+    hashed: Chunk = {}
+    for key in keys:
+        if (values := batch[key]).dtype in (pl.Categorical, pl.Enum, pl.Date):
+            values = values.cast(pl.String)
+        if values.dtype == pl.String or values.dtype.is_integer():
+            numbers = hashed[f"{key}\0"] = values.cast(pl.Float64, strict=False)
+            values = values.zip_with(numbers.is_null(), values.clear(len(values))).cast(pl.String)
+        hashed[key] = values
+    rows = by_hash(hashed | {_PART: np.arange(length(batch))}, list(hashed), count)
+    texts = {key: IdText.of(batch[key]) for key in keys if key in as_text}
+    return {to: take(batch, own[_PART]) for to, own in rows.items()}, texts
 
 
 class _Joiner:

@@ -5,7 +5,7 @@ import torch
 
 import rankgauge as rg
 from rankgauge.metrics.registry import parse_metric
-from tests.test_laws import METRICS
+from tests.metrics.test_laws import METRICS
 
 VARIANTS = [
     *METRICS,

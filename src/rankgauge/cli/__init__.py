@@ -16,7 +16,7 @@ from typing import NoReturn
 from rankgauge.cli.app import invoke
 from rankgauge.cli.messages import say
 from rankgauge.cli.streams import watch
-from rankgauge.errors import InputError
+from rankgauge.runtime.errors import InputError
 
 FAILURE = 2
 """Of any kind, since 1 means a failed gate."""

@@ -4,12 +4,12 @@ from typing import Annotated
 
 import typer
 
-from rankgauge import __version__
+from rankgauge._version import __version__
 from rankgauge.cli.catalogue import list_metrics
 from rankgauge.cli.demo import demo
 from rankgauge.cli.evaluate import evaluate_files
 from rankgauge.cli.propensity import estimate_from_files
-from rankgauge.errors import InputError
+from rankgauge.runtime.errors import InputError
 
 app = typer.Typer(
     no_args_is_help=True,

@@ -1,6 +1,6 @@
 """`rankgauge demo`."""
 
-__lazy_modules__ = ["polars", "rankgauge.report.files", "rankgauge.simulation", "tempfile"]
+__lazy_modules__ = ["polars", "rankgauge.report.files", "rankgauge.api.simulation", "tempfile"]
 
 import shlex
 import tempfile
@@ -10,10 +10,10 @@ from typing import Annotated
 
 import polars as pl
 
+from rankgauge.api.simulation import simulate
 from rankgauge.cli import flags
 from rankgauge.cli.evaluate import evaluate_files
 from rankgauge.report.files import write_table
-from rankgauge.simulation import simulate
 
 _LABEL, _MODELS, _GROUP, _METRICS = "is_click", ["base", "new"], "user_id", ["auc", "gauc"]
 

@@ -1,11 +1,11 @@
 """`rankgauge eval`."""
 
 __lazy_modules__ = [
-    "rankgauge.evaluation",
-    "rankgauge.logs.files.paths",
+    "rankgauge.evaluation.runner",
+    "rankgauge.io.files.paths",
     "rankgauge.report.files",
     "rankgauge.report.verdict",
-    "rankgauge.settings",
+    "rankgauge.config.settings",
 ]
 
 import sys
@@ -16,12 +16,12 @@ from typer import Argument, Exit, Option
 
 from rankgauge.cli import flags
 from rankgauge.cli.messages import relayed, say, show, show_document
-from rankgauge.errors import InputError
-from rankgauge.evaluation import prepare, report_of
-from rankgauge.logs.files.paths import STANDARD_INPUT, local_files
+from rankgauge.config.settings import is_url, load_settings, paths_of
+from rankgauge.evaluation.runner import prepare, report_of
+from rankgauge.io.files.paths import STANDARD_INPUT, local_files
 from rankgauge.report.files import PAGE_SUFFIXES, TABLE_SUFFIXES, check_destination, write_table
 from rankgauge.report.verdict import describe_gate
-from rankgauge.settings import is_url, load_settings, paths_of
+from rankgauge.runtime.errors import InputError
 
 if TYPE_CHECKING:
     from rankgauge.diagnosis import When
@@ -190,7 +190,7 @@ def evaluate_files(
             raise InputError("--per-group needs a group and a metric such as gauc.")
         report = report_of(prepared, config_file, bool(per_group), when)
         if per_group and on_spark:
-            from rankgauge.engines.parted.spark import explained
+            from rankgauge.dataflow.spark import explained
 
             with explained(f"Cannot write {per_group}"):
                 report.per_group().write.parquet(str(per_group))

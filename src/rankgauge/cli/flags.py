@@ -1,6 +1,6 @@
 """Kinds of flag, and their values as keywords. Nested settings are written as in the TOML file."""
 
-__lazy_modules__ = ["rankgauge.settings"]
+__lazy_modules__ = ["rankgauge.config.settings"]
 
 from contextlib import suppress
 from enum import StrEnum
@@ -8,8 +8,8 @@ from typing import Any
 
 from typer import Option
 
-from rankgauge.errors import InputError
-from rankgauge.settings import parse_toml
+from rankgauge.config.settings import parse_toml
+from rankgauge.runtime.errors import InputError
 
 Texts = list[str] | None  # Typer does not see through a `type` statement
 

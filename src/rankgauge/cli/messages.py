@@ -10,8 +10,8 @@ from contextlib import contextmanager
 
 from rich.console import Console
 
-from rankgauge.errors import UndefinedMetricWarning, printable
 from rankgauge.kernels.jit import on_first_compile
+from rankgauge.runtime.errors import UndefinedMetricWarning, printable
 
 
 def show(result: object, as_json: Callable[[], object] | None) -> None:

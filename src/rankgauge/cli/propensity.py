@@ -1,14 +1,14 @@
 """`rankgauge propensity`."""
 
-__lazy_modules__ = ["rankgauge.propensity"]
+__lazy_modules__ = ["rankgauge.api.propensity"]
 
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from rankgauge.api.propensity import position_propensity
 from rankgauge.cli import flags
 from rankgauge.cli.messages import relayed, show
-from rankgauge.propensity import position_propensity
 
 
 def estimate_from_files(

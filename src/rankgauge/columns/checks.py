@@ -14,8 +14,8 @@ from rankgauge.columns.keys import group_keys
 from rankgauge.columns.needs import Needs
 from rankgauge.columns.numbers import Numbers, either, located, to_numbers
 from rankgauge.columns.rows import Rows, Scores
-from rankgauge.errors import InputError, unknown_name
 from rankgauge.kernels.jit import read_only
+from rankgauge.runtime.errors import InputError, unknown_name
 
 MOST_ROWS = 2**31 - 1  # two cells for each row can then be numbered in 32 bits
 _MISSING_RULES = get_args(Missing.__value__)

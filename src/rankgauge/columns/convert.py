@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rankgauge._types import Array
-from rankgauge.errors import InputError
-from rankgauge.threads import in_threads
+from rankgauge.runtime.errors import InputError
+from rankgauge.runtime.threads import in_threads
 
 if TYPE_CHECKING:
     import polars as pl

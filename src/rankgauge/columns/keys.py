@@ -12,11 +12,11 @@ from rankgauge._types import Array
 from rankgauge.columns.convert import LARGEST_EXACT_FLOAT, Column, fits_numpy, is_instance
 from rankgauge.columns.numbers import bad_values, either, find_nans, is_null
 from rankgauge.columns.text_ids import plain_integers, refuse_rounded
-from rankgauge.errors import InputError
 from rankgauge.kernels.distinct import factorize, factorize_by_blocks, hash_rows
 from rankgauge.kernels.jit import as_words, read_only
 from rankgauge.kernels.strings import SharedHash, number_strings
-from rankgauge.threads import BLOCK_ROWS, blocks, in_threads, over_blocks, thread_count
+from rankgauge.runtime.errors import InputError
+from rankgauge.runtime.threads import BLOCK_ROWS, blocks, in_threads, over_blocks, thread_count
 
 if TYPE_CHECKING:
     import polars as pl

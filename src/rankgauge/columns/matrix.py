@@ -10,7 +10,7 @@ import numpy as np
 from rankgauge._types import Array
 from rankgauge.columns.convert import Column, is_instance, may_be_rounded, to_column
 from rankgauge.columns.numbers import is_null
-from rankgauge.errors import InputError
+from rankgauge.runtime.errors import InputError
 
 if TYPE_CHECKING:
     import polars as pl

@@ -12,9 +12,9 @@ import numpy as np
 
 from rankgauge._types import Array
 from rankgauge.columns.convert import Column, is_instance
-from rankgauge.errors import InputError, counted
 from rankgauge.kernels.extremes import extremes_of
-from rankgauge.threads import in_long_blocks
+from rankgauge.runtime.errors import InputError, counted
+from rankgauge.runtime.threads import in_long_blocks
 
 if TYPE_CHECKING:
     import polars as pl

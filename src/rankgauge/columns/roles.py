@@ -10,7 +10,7 @@ from rankgauge.columns.needs import Needs
 from rankgauge.columns.numbers import Numbers, bad_values, ends_of
 from rankgauge.kernels.jit import read_only
 from rankgauge.kernels.pointwise import mark_positives
-from rankgauge.threads import in_long_blocks, over_blocks
+from rankgauge.runtime.threads import in_long_blocks, over_blocks
 
 LARGEST_LABEL = {"exponent": 900, "gain": 2.0**900}  # sums of gains then stay finite
 

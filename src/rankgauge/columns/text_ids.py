@@ -8,8 +8,8 @@ import numpy as np
 
 from rankgauge._types import Array
 from rankgauge.columns.convert import Column, to_column
-from rankgauge.errors import InputError
-from rankgauge.threads import BLOCK_ROWS, over_blocks
+from rankgauge.runtime.errors import InputError
+from rankgauge.runtime.threads import BLOCK_ROWS, over_blocks
 
 if TYPE_CHECKING:
     import polars as pl

@@ -7,9 +7,9 @@ from typing import Any, Literal
 from rankgauge.diagnosis.evidence import Evidence
 from rankgauge.diagnosis.findings import find
 from rankgauge.diagnosis.plots import plot
-from rankgauge.errors import InputError
 from rankgauge.report.charts import Chart
 from rankgauge.report.records import Contents, Finding
+from rankgauge.runtime.errors import InputError
 
 type When = Literal["never", "when shown", "now", "now, with charts"]
 type ByObjective = Mapping[str | None, Evidence]

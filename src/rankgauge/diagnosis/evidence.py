@@ -8,9 +8,9 @@ from typing import Any
 
 import polars as pl
 
+from rankgauge.dataflow.datasets import Shuffled
 from rankgauge.diagnosis import groups, scores
 from rankgauge.diagnosis.inspected import Inspected, OfGroups, OfRows
-from rankgauge.engines.parted.datasets import Dealt
 from rankgauge.metrics import probes
 from rankgauge.metrics.definition import Metric
 from rankgauge.metrics.graded import GXAUC
@@ -24,7 +24,7 @@ _LEAD, _TIED, _FIRST_WEIGHTING = range(3)
 
 @dataclass(frozen=True)
 class _Look:
-    tables: Dealt
+    tables: Shuffled
     means: dict[tuple[int, int], GroupMean]
     steps: Any
 

@@ -8,13 +8,13 @@ import numpy as np
 
 from rankgauge.diagnosis.evidence import Evidence
 from rankgauge.diagnosis.scores import Profile
-from rankgauge.errors import counted
 from rankgauge.metrics.graded import XAUC
-from rankgauge.metrics.inference import paired_test
 from rankgauge.metrics.pair import AUC, CHANCE_AUC
 from rankgauge.metrics.sums import Outcome
 from rankgauge.report.numbers import in_words, number, share
 from rankgauge.report.records import Contents, Finding
+from rankgauge.runtime.errors import counted
+from rankgauge.stats.inference import paired_test
 
 _EQUAL = 1e-12
 _FROM_GROUP_MEANS = 0.75  # of an AUC's lead over chance

@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from rankgauge._types import Array
-from rankgauge.diagnosis.scores import Scale
-from rankgauge.engines.parted.chunks import (
+from rankgauge.dataflow.chunks import (
     Chunk,
     Sample,
     added_up,
@@ -20,15 +19,16 @@ from rankgauge.engines.parted.chunks import (
     only,
     take,
 )
-from rankgauge.engines.parted.datasets import Dataset, Dealt, parts_for, sample_size
-from rankgauge.engines.parted.layout import LABEL, WEIGHT, Layout, score_name
-from rankgauge.engines.parted.ledger import Ledger, as_units, by_unit, entries, unit_names
-from rankgauge.engines.parted.lists import Listing, Lists
+from rankgauge.dataflow.datasets import Dataset, Shuffled, partitions_for, sample_size
+from rankgauge.diagnosis.scores import Scale
+from rankgauge.engines.partitioned.layout import LABEL, WEIGHT, Layout, score_name
+from rankgauge.engines.partitioned.ledger import Ledger, as_units, by_unit, entries, unit_names
+from rankgauge.engines.partitioned.lists import Listing, Lists
 from rankgauge.metrics.definition import Metric
 from rankgauge.metrics.means import times_power_of_two
 from rankgauge.metrics.pointwise import probabilities
 from rankgauge.metrics.sums import Outcome, ProbedSums
-from rankgauge.metrics.uncertainty import settle
+from rankgauge.stats.uncertainty import settle
 
 USED, CLASSES = 1, 2
 """The groups that count in the lead metric, with their values; and all, with their classes."""
@@ -135,10 +135,10 @@ def by_size(
 ) -> list[list[Outcome]]:
     """The lead metric of each model, among the groups of up to each of these sizes and no fewer."""
     ledger = Ledger(used.backend)
-    dealt, sums = used.deal(
+    shuffled, sums = used.shuffle(
         partial(_terms_by_size, models, exponent, largest, intervals), intervals
     )
-    ledger.enter(dealt)
+    ledger.enter(shuffled)
     found = []
     for at in range(len(largest)):
         *totals, weight = sums[at].tolist()
@@ -162,7 +162,7 @@ def _terms_by_size(
     return {0: concatenate(kept)} if kept else {}, sums
 
 
-def auc_of_means(classes: Dealt, model: int) -> float:
+def auc_of_means(classes: Shuffled, model: int) -> float:
     """The AUC if each row had its group's mean score. A group's class is then one heavy row."""
     rows, count = classes.pieces().map(partial(_as_heavy_rows, model)), 2 * classes.rows
     size = sample_size(rows.backend, count)
@@ -182,10 +182,10 @@ def _as_heavy_rows(model: int, classes: Chunk) -> Chunk:
     return take({LABEL: labels, score_name(0): np.tile(means, 2), WEIGHT: weights}, weights > 0)
 
 
-def squared_misses(classes: Dealt, model: int, correction: float) -> float:
+def squared_misses(classes: Shuffled, model: int, correction: float) -> float:
     """Of the units' positives from their predictions times `correction`."""
 
-    def deal(groups: Chunk) -> tuple[dict[int, Chunk], None]:
+    def shuffle(groups: Chunk) -> tuple[dict[int, Chunk], None]:
         predicted = groups[f"chance {model}"] * (groups["positives"] + groups["negatives"])
         misses = only(groups, unit_names(groups)) | {
             "miss": groups["positives"] - correction * predicted
@@ -195,5 +195,5 @@ def squared_misses(classes: Dealt, model: int, correction: float) -> float:
     def add_up(misses: Chunk) -> float:
         return float(np.square(added_up(misses, ["miss"])["miss"]).sum())
 
-    count = parts_for(classes.backend, classes.rows)
-    return float(classes.pieces().deal(deal)[0].parts().fold(add_up))
+    count = partitions_for(classes.backend, classes.rows)
+    return float(classes.pieces().shuffle(shuffle)[0].parts().fold(add_up))

@@ -10,19 +10,19 @@ import numpy as np
 from rankgauge.columns.convert import Column
 from rankgauge.columns.rows import Rows, Scores
 from rankgauge.columns.series import column_to_series
-from rankgauge.engines.arranged import Arranged, arrange
-from rankgauge.engines.parted.chunks import Chunk, merged, only, take
-from rankgauge.engines.parted.datasets import Dataset, Dealt, Stream
-from rankgauge.engines.parted.layout import AGE, LABEL, WEIGHT, Layout, top_exponent
-from rankgauge.engines.parted.local import Local
-from rankgauge.engines.parted.rows import PartedRows, arranged_parts
+from rankgauge.dataflow.chunks import Chunk, merged, only, take
+from rankgauge.dataflow.datasets import Dataset, Shuffled, Stream
+from rankgauge.dataflow.local import Local
+from rankgauge.engines.memory.arranged import Arranged, arrange
+from rankgauge.engines.partitioned.layout import AGE, LABEL, WEIGHT, Layout, top_exponent
+from rankgauge.engines.partitioned.rows import PartitionedRows, arranged_parts
 from rankgauge.kernels.jit import read_only
-from rankgauge.threads import in_threads, thread_count
+from rankgauge.runtime.threads import in_threads, thread_count
 
 SHOWN_AT = "shown at"
 
 type OfGroups = Callable[[Any, Chunk], tuple[dict[int, Chunk], Any]]
-"""Takes whole groups (`Arranged` or `Giants`), and each one's unit."""
+"""Takes whole groups (`Arranged` or `SkewedGroups`), and each one's unit."""
 type OfRows = Callable[[Arranged], Any]
 """Takes rows whose groups may be cut."""
 
@@ -48,7 +48,7 @@ class Inspected(Protocol):
     @property
     def extent(self) -> Extent: ...
 
-    def look(self, of_groups: OfGroups, of_rows: OfRows) -> tuple[Dealt, Any, Any]:
+    def look(self, of_groups: OfGroups, of_rows: OfRows) -> tuple[Shuffled, Any, Any]:
         """What `of_groups` keeps, and the summaries of both."""
 
 
@@ -103,7 +103,7 @@ class InMemory:
             [(e.min(), e.max()) for e in by_model], None if tops[0] is None else max(tops)
         )
 
-    def look(self, of_groups: OfGroups, of_rows: OfRows) -> tuple[Dealt, Any, Any]:
+    def look(self, of_groups: OfGroups, of_rows: OfRows) -> tuple[Shuffled, Any, Any]:
         def loaded(at: int, part: Arranged) -> Chunk:
             units = (
                 np.arange(len(part.rows)) + (at << 32) if part.clusters is None else part.clusters
@@ -116,13 +116,13 @@ class InMemory:
 
         loaders = [partial(loaded, *entry) for entry in enumerate(self._parts)]
         parts = Dataset(Local(workers=thread_count()), (Stream(lambda: loaders, None),))
-        dealt, (groups, rows) = parts.deal(work)
-        return dealt, groups, rows
+        shuffled, (groups, rows) = parts.shuffle(work)
+        return shuffled, groups, rows
 
 
 @dataclass
-class InParts:
-    rows: PartedRows
+class InPartitions:
+    rows: PartitionedRows
     binary: bool
     extent: Extent
 
@@ -138,12 +138,12 @@ class InParts:
         """Have the grouped metrics' pass, if there will be one, do most of `look`."""
         self.rows.rider = partial(_look, self.rows.layout, of_groups, of_rows)
 
-    def look(self, of_groups: OfGroups, of_rows: OfRows) -> tuple[Dealt, Any, Any]:
+    def look(self, of_groups: OfGroups, of_rows: OfRows) -> tuple[Shuffled, Any, Any]:
         layout, self.rows.rider = self.rows.layout, None
         work = partial(_look, layout, of_groups, of_rows)
-        dealt, (groups, rows) = self.rows.ridden or self.rows.look(work, 0, True, slices=False)
+        shuffled, (groups, rows) = self.rows.ridden or self.rows.look(work, 0, True, slices=False)
         cut = self.rows.giant_rows if self.grouped else self.rows.pieces
-        return dealt, groups, merged(rows, cut.fold(partial(_of_fragments, layout, of_rows)))
+        return shuffled, groups, merged(rows, cut.fold(partial(_of_fragments, layout, of_rows)))
 
 
 def _look(

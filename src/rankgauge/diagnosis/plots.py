@@ -9,11 +9,11 @@ import polars as pl
 from rankgauge.columns.convert import Column
 from rankgauge.diagnosis.evidence import Evidence
 from rankgauge.diagnosis.groups import AUC_STEPS
-from rankgauge.logs.text import infer_type
-from rankgauge.metrics.inference import Interval, interval_of
+from rankgauge.io.text import infer_type
 from rankgauge.report.charts import Chart, Series
 from rankgauge.report.numbers import level
 from rankgauge.report.records import Contents
+from rankgauge.stats.inference import Interval, interval_of
 
 _SIZE_BINS = 8
 _ROC_POINTS = 200

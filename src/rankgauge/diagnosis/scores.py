@@ -8,10 +8,10 @@ import numpy as np
 import polars as pl
 
 from rankgauge._types import Array
+from rankgauge.dataflow.chunks import Chunk, concatenate
 from rankgauge.diagnosis.inspected import SHOWN_AT, Extent
-from rankgauge.engines.arranged import Arranged
-from rankgauge.engines.parted.chunks import Chunk, concatenate
-from rankgauge.engines.parted.layout import LABEL, weights_on_scale
+from rankgauge.engines.memory.arranged import Arranged
+from rankgauge.engines.partitioned.layout import LABEL, weights_on_scale
 from rankgauge.kernels.jit import read_only
 from rankgauge.kernels.profiles import add_to_steps
 from rankgauge.kernels.sorting import rising_bits

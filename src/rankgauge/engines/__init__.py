@@ -1,1 +1,1 @@
-"""Bring whole groups to the kernels. An engine decides where rows are, and nothing else."""
+"""One protocol, and three ways to hold rows: in memory, in partitions and in tensors."""

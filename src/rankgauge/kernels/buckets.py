@@ -11,7 +11,7 @@ from rankgauge._types import Array
 from rankgauge.kernels.instructions import prefetch_next_line
 from rankgauge.kernels.jit import as_words, kernel, read_only
 from rankgauge.kernels.sorting import rising_bits
-from rankgauge.threads import blocks, in_threads, thread_count
+from rankgauge.runtime.threads import blocks, in_threads, thread_count
 
 BUCKET_ROWS = 80_000
 # Beyond this many, the write positions of a scatter push each other out of the cache.

@@ -10,7 +10,7 @@ from numpy import uint32, uint64
 from rankgauge._types import Array
 from rankgauge.kernels import buckets
 from rankgauge.kernels.jit import kernel, read_only
-from rankgauge.threads import BLOCK_ROWS, blocks, in_threads
+from rankgauge.runtime.threads import BLOCK_ROWS, blocks, in_threads
 
 # A sparse table seldom collides, and a collision costs a mispredicted branch.
 _SLOTS_PER_KEY = 12
@@ -145,7 +145,7 @@ def _number(
 
 
 @kernel
-def deal_keys(keys: Array, salt: uint64, count: uint64, out: Array) -> None:
+def partition_keys(keys: Array, salt: uint64, count: uint64, out: Array) -> None:
     """One of `count` destinations for each key, by a mix that the buckets and tables do not use."""
     for i in range(len(keys)):
         state = keys[i] + salt * uint64(0x9E3779B97F4A7C15)

@@ -6,9 +6,9 @@ from functools import lru_cache, partial
 from typing import Any, Literal
 
 from rankgauge.columns.needs import Needs
-from rankgauge.errors import unknown_name
 from rankgauge.metrics.parameters import Parameter
 from rankgauge.metrics.sums import Terms
+from rankgauge.runtime.errors import unknown_name
 
 type Scope = Literal[
     "groups",  # GroupSums -> GroupValues

@@ -5,12 +5,12 @@ from collections.abc import Callable
 from typing import Any
 
 from rankgauge.columns.needs import Needs
-from rankgauge.errors import InputError
 from rankgauge.metrics.definition import Definition
 from rankgauge.metrics.means import GroupValues, ratio
 from rankgauge.metrics.pair import MIN_ROWS, WEIGHTING, use_custom_weights
 from rankgauge.metrics.parameters import Choice, Count, Number
 from rankgauge.metrics.sums import GradedSums, GroupSums, Outcome, PooledPairs
+from rankgauge.runtime.errors import InputError
 
 PairCounter = Callable[[Callable[[int], int | None], int], PooledPairs]
 """Takes the sample's size for a number of rows (None for no sample), and the seed."""

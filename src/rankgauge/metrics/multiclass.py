@@ -13,7 +13,7 @@ from rankgauge.metrics.definition import Definition, Metric
 from rankgauge.metrics.pair import AUC, GAUC, auc_needs
 from rankgauge.metrics.parameters import Choice
 from rankgauge.metrics.sums import Influence, Outcome, Pending, Terms
-from rankgauge.metrics.uncertainty import combination
+from rankgauge.stats.uncertainty import combination
 
 
 class OneVsRest(Protocol):

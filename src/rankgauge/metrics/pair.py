@@ -10,12 +10,12 @@ import numpy as np
 
 from rankgauge._types import Array
 from rankgauge.columns.needs import Needs
-from rankgauge.errors import InputError, warn_undefined
 from rankgauge.kernels.placements import write_auc_terms
 from rankgauge.metrics.definition import Definition
 from rankgauge.metrics.means import GroupValues, times_power_of_two
 from rankgauge.metrics.parameters import Choice, Count
 from rankgauge.metrics.sums import Block, GroupSums, GroupWithoutWeight, Outcome, PairSums, Terms
+from rankgauge.runtime.errors import InputError, warn_undefined
 
 CHANCE_AUC = 0.5
 _MOST_THRESHOLDS = 1_000_000

@@ -7,7 +7,7 @@ from numbers import Integral, Real
 
 import numpy as np
 
-from rankgauge.errors import InputError, unknown_name
+from rankgauge.runtime.errors import InputError, unknown_name
 
 
 @dataclass(frozen=True)

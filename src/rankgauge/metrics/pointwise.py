@@ -12,13 +12,13 @@ import numpy as np
 
 from rankgauge._types import Array
 from rankgauge.columns.needs import Needs
-from rankgauge.errors import InputError
 from rankgauge.kernels.jit import read_only
 from rankgauge.kernels.pointwise import add_gaps, add_values
 from rankgauge.metrics.definition import Definition
 from rankgauge.metrics.libraries import as_float64, library_of, one_of_each_row
 from rankgauge.metrics.parameters import Count, Flag, Number
 from rankgauge.metrics.sums import Block, Outcome, Terms, Totals
+from rankgauge.runtime.errors import InputError
 
 _LEAST_PROBABILITY = 1e-15
 _FACTORS_PER_LOGARITHM = 16  # their product cannot underflow

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Mapping
 
-from rankgauge.errors import InputError, unknown_name
 from rankgauge.metrics import debiased, graded, multiclass, pair, pointwise, thresholds, top_k
 from rankgauge.metrics.definition import Definition, Metric
+from rankgauge.runtime.errors import InputError, unknown_name
 
 _DEFINITIONS = (
     *(pair.AUC, pair.GAUC, pair.UAUC, debiased.DEBIASED_GAUC),

@@ -9,7 +9,6 @@ import numpy as np
 
 from rankgauge._types import Array
 from rankgauge.columns.needs import Needs
-from rankgauge.errors import InputError
 from rankgauge.kernels.ties import Ties
 from rankgauge.kernels.top_k import first_positive, gained, positives_so_far
 from rankgauge.metrics.definition import Definition
@@ -18,6 +17,7 @@ from rankgauge.metrics.means import GroupValues, ratio
 from rankgauge.metrics.pair import use_custom_weights
 from rankgauge.metrics.parameters import Choice, Count, Parameter
 from rankgauge.metrics.sums import GroupSums
+from rankgauge.runtime.errors import InputError
 
 
 def gains_of(labels: Array, gain: str) -> Array:

@@ -7,11 +7,11 @@ from typing import Any
 
 from rankgauge._types import Slice
 from rankgauge.metrics.definition import Metric
-from rankgauge.metrics.inference import Interval, PairedTest, holm, interval_of, paired_test
 from rankgauge.metrics.pair import relative_improvement
 from rankgauge.metrics.sums import Outcome
-from rankgauge.metrics.uncertainty import combination, settle
 from rankgauge.report.records import Comparison, Result, Verdict
+from rankgauge.stats.inference import Interval, PairedTest, holm, interval_of, paired_test
+from rankgauge.stats.uncertainty import combination, settle
 
 
 def by_subject(results: Sequence[Result]) -> list[list[Result]]:

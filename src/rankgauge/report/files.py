@@ -9,7 +9,7 @@ from typing import BinaryIO
 
 import polars as pl
 
-from rankgauge.errors import InputError
+from rankgauge.runtime.errors import InputError
 
 TABLE_SUFFIXES = (".csv", ".parquet")
 PAGE_SUFFIXES = (".html", ".htm")

@@ -12,9 +12,9 @@ import polars as pl
 
 from rankgauge._types import Array
 from rankgauge.columns.series import to_series
-from rankgauge.errors import InputError
 from rankgauge.metrics.definition import Metric
 from rankgauge.metrics.means import GroupMean, GroupValues, KeptPart
+from rankgauge.runtime.errors import InputError
 
 
 @dataclass(frozen=True)

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from rankgauge.errors import printable
 from rankgauge.report.notes import notes
 from rankgauge.report.records import Contents, Finding
 from rankgauge.report.tables import Table, overall_tables, slice_tables
 from rankgauge.report.verdict import describe_gate, verdicts
+from rankgauge.runtime.errors import printable
 
 # Markup anywhere; an underscore outside a word; the colon of a link or an emoji; the dot of a
 # bare link; and what starts a block.

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-from rankgauge.errors import counted
 from rankgauge.metrics.means import describe_left_out
 from rankgauge.report import numbers
 from rankgauge.report.records import Contents, Result, RowCounts
 from rankgauge.report.tables import grouped
+from rankgauge.runtime.errors import counted
 
 _DROPPED = {
     "missing": "with a missing value",

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 
-from rankgauge.metrics.inference import Interval
+from rankgauge.stats.inference import Interval
 
 
 def number(value: float, sign: str = "") -> str:

@@ -11,14 +11,14 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from rankgauge import __version__
-from rankgauge.errors import printable
+from rankgauge._version import __version__
 from rankgauge.report import numbers
 from rankgauge.report.charts import Chart, figure
 from rankgauge.report.notes import notes
 from rankgauge.report.records import Contents, Finding
 from rankgauge.report.tables import Line, Table, overall_tables, slice_tables
 from rankgauge.report.verdict import describe_gate, verdicts
+from rankgauge.runtime.errors import printable
 
 MOST_SLICES_SHOWN = 40
 

@@ -6,8 +6,8 @@ from typing import Any
 import polars as pl
 from rich.console import RenderableType
 
-from rankgauge.metrics.propensity import Fit
 from rankgauge.report import terminal
+from rankgauge.stats.propensity import Fit
 
 
 class Propensities(Mapping[float, float]):

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from rankgauge._types import Slice
-from rankgauge.errors import counted
 from rankgauge.metrics.definition import Metric
-from rankgauge.metrics.inference import Interval, PairedTest
 from rankgauge.metrics.sums import Outcome
+from rankgauge.runtime.errors import counted
+from rankgauge.stats.inference import Interval, PairedTest
 
 type Verdict = Literal["better", "worse", "different", "same", "unclear"]
 

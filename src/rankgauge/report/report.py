@@ -10,14 +10,14 @@ from typing import Any, Protocol
 import polars as pl
 from rich.console import RenderableType
 
-from rankgauge import __version__
+from rankgauge._version import __version__
 from rankgauge.columns.distinct import slice_value
-from rankgauge.errors import InputError, unknown_name
 from rankgauge.metrics.registry import parse_metric
 from rankgauge.report import files, markdown, terminal
 from rankgauge.report.charts import Chart
 from rankgauge.report.propensities import Propensities
 from rankgauge.report.records import Contents, Finding, GateResult, describe_slice
+from rankgauge.runtime.errors import InputError, unknown_name
 
 SCHEMA = 1
 _TABLE_COLUMNS = {
@@ -88,8 +88,8 @@ class Report:
         """
         found = [result for result in self._results if result.metric.text == metric]
         if not found:
-            wanted = parse_metric(metric)
-            found = [result for result in self._results if result.metric == wanted]
+            query = parse_metric(metric)
+            found = [result for result in self._results if result.metric == query]
         if not found:
             computed = ", ".join(dict.fromkeys(repr(r.metric.text) for r in self._results))
             raise InputError(f"This report has only {computed}. Evaluate again with {metric!r}.")

@@ -12,11 +12,11 @@ from rich.console import Console, ConsoleOptions, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from rankgauge.errors import printable
 from rankgauge.report import tables
 from rankgauge.report.notes import notes
 from rankgauge.report.records import Contents, Finding
 from rankgauge.report.verdict import describe_gate, verdicts
+from rankgauge.runtime.errors import printable
 
 _COLOURS = {"better": "green", "worse": "red"}
 _DISPENSABLE = ("baseline", "groups")

@@ -8,12 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rankgauge.arrays.call import is_composite
+from rankgauge.api.arrays.call import is_composite
 from rankgauge.columns.checks import common_width
 from rankgauge.columns.convert import Column, is_on_device
 from rankgauge.columns.needs import Needs
 from rankgauge.columns.tensors import NAMES, TensorRows, workable
-from rankgauge.errors import InputError
+from rankgauge.runtime.errors import InputError
 
 _HOST = torch.device("cpu")
 _NOTHING = np.empty(0)

@@ -14,8 +14,8 @@ import torchmetrics
 from torch import Tensor
 
 from rankgauge.columns.convert import DEVICE_TYPES
-from rankgauge.engines.ranks import ALONE, Ranks
-from rankgauge.errors import InputError
+from rankgauge.engines.tensor.ranks import ALONE, Ranks
+from rankgauge.runtime.errors import InputError
 from rankgauge.torch.checkpoint import CHECKPOINT_KEY, Checkpoint, own_state
 
 type Value = Tensor | dict[str, Tensor]
@@ -40,7 +40,7 @@ class Header(msgspec.Struct):
     fault: str | None = None
 
 
-class Citizen(torchmetrics.Metric):
+class BaseMetric(torchmetrics.Metric):
     is_differentiable = False
     full_state_update = False
 
@@ -63,8 +63,8 @@ class Citizen(torchmetrics.Metric):
         )
 
     def _ranks(self, on_step: bool = False) -> Ranks:
-        wanted = self.dist_sync_on_step if on_step else self._to_sync
-        if wanted and self.distributed_available_fn():
+        query = self.dist_sync_on_step if on_step else self._to_sync
+        if query and self.distributed_available_fn():
             return Ranks(self.process_group, self.device)
         return ALONE
 

@@ -9,9 +9,10 @@ import torch
 
 from rankgauge.columns.rows import Rows
 from rankgauge.columns.tensors import TensorRows
-from rankgauge.engines import memory, tensors
-from rankgauge.engines.device.batches import hits_and_positives
-from rankgauge.engines.device.graded import pooled_pairs
+from rankgauge.engines.memory import engine as memory
+from rankgauge.engines.tensor import engine as tensors
+from rankgauge.engines.tensor.batches import hits_and_positives
+from rankgauge.engines.tensor.graded import pooled_pairs
 from rankgauge.metrics.definition import Metric
 from rankgauge.metrics.graded import won_and_counted
 from rankgauge.metrics.pointwise import per_positive

@@ -13,7 +13,7 @@ import torch.distributed as dist
 import torchmetrics
 from torch import Tensor
 
-from rankgauge.engines.ranks import is_distributed
+from rankgauge.engines.tensor.ranks import is_distributed
 
 type Saved = Mapping[str, tuple[tuple[str, Tensor], ...]]
 

@@ -5,12 +5,12 @@ from typing import Any, Literal
 
 from torch import Tensor
 
-from rankgauge.errors import InputError
 from rankgauge.metrics import graded, pair, pointwise, top_k
 from rankgauge.metrics.definition import Metric
 from rankgauge.metrics.parameters import Count, Flag
 from rankgauge.metrics.registry import parse_metric
 from rankgauge.metrics.sums import Outcome
+from rankgauge.runtime.errors import InputError
 from rankgauge.torch import batch_sums
 from rankgauge.torch.tallied import Tallied
 from rankgauge.torch.tallies import Histogram, StoredRows, Tally

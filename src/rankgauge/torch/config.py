@@ -6,8 +6,8 @@ from typing import Any, Literal
 
 import torchmetrics
 
-from rankgauge.errors import InputError, prefixed, unknown_name
-from rankgauge.pipeline_config import Block, Tower, read_towers
+from rankgauge.config.torcheasyrec import Block, Tower, read_towers
+from rankgauge.runtime.errors import InputError, prefixed, unknown_name
 from rankgauge.torch import classes
 from rankgauge.torch.smoothing import DecayAUC, TrainMetricWrapper
 

@@ -13,7 +13,7 @@ from rankgauge.columns.convert import Column
 from rankgauge.columns.needs import Needs
 from rankgauge.columns.rows import Rows
 from rankgauge.columns.tensors import LARGEST_WEIGHT, TensorRows, suspects
-from rankgauge.errors import InputError, counted
+from rankgauge.runtime.errors import InputError, counted
 
 
 def check_on_host(inputs: Inputs, needs: Sequence[Needs]) -> Rows | None:

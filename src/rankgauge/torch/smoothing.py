@@ -10,11 +10,11 @@ import torch
 import torchmetrics
 from torch import Tensor
 
-from rankgauge.engines.ranks import ALONE
-from rankgauge.errors import InputError, warn_undefined
+from rankgauge.engines.tensor.ranks import ALONE
 from rankgauge.metrics import pair
 from rankgauge.metrics.parameters import Count
-from rankgauge.torch.base import Citizen, Header, eager
+from rankgauge.runtime.errors import InputError, warn_undefined
+from rankgauge.torch.base import BaseMetric, Header, eager
 from rankgauge.torch.classes import Pooled
 from rankgauge.torch.tallied import Tallied
 from rankgauge.torch.tallies import Histogram, StoredRows, Tally
@@ -65,7 +65,7 @@ class DecayAUC(Pooled):
         self._tally.decay(_rate(decay))
 
 
-class TrainMetricWrapper(Citizen):
+class TrainMetricWrapper(BaseMetric):
     """Every `decay_step` updates, value = decay_rate x value + (1 - decay_rate) x their metric.
 
     The first window sets the value, and an undefined one changes nothing. Until there is a value,

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from rankgauge.columns.tensors import NAMES, TensorRows
-from rankgauge.errors import InputError
+from rankgauge.runtime.errors import InputError
 
 type Layout = dict[str, tuple[torch.dtype, tuple[int, ...]]]
 """By column: its type, and the shape of a row."""

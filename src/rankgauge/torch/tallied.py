@@ -8,18 +8,18 @@ from torch import Tensor
 
 from rankgauge.columns.convert import is_on_device
 from rankgauge.columns.tensors import NAMES, suspects
-from rankgauge.engines.ranks import Ranks, is_distributed
-from rankgauge.errors import InputError, warn_undefined
+from rankgauge.engines.tensor.ranks import Ranks, is_distributed
 from rankgauge.metrics.definition import Metric
 from rankgauge.metrics.sums import Outcome
+from rankgauge.runtime.errors import InputError, warn_undefined
 from rankgauge.torch.arguments import masked_labels, to_rows
-from rankgauge.torch.base import Citizen, Header, Value, eager
+from rankgauge.torch.base import BaseMetric, Header, Value, eager
 from rankgauge.torch.checkpoint import CHECKPOINT_KEY, states_by_rank
 from rankgauge.torch.faults import Faults, check_on_host
 from rankgauge.torch.tallies import Computable, Tally
 
 
-class Tallied(Citizen):
+class Tallied(BaseMetric):
     task_bitmask: int | None = None
     _takes_lists = False
 

@@ -10,8 +10,8 @@ from torch import Tensor
 
 from rankgauge.columns.rows import Rows
 from rankgauge.columns.tensors import COLUMNS, TensorRows
-from rankgauge.engines import tensors
-from rankgauge.engines.ranks import Ranks
+from rankgauge.engines.tensor import engine as tensors
+from rankgauge.engines.tensor.ranks import Ranks
 from rankgauge.metrics.bins import FINE_BINS, fine_bin, highest_threshold
 from rankgauge.metrics.definition import Metric
 from rankgauge.metrics.pair import AUC

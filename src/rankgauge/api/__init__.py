@@ -1,0 +1,1 @@
+"""The Python functions that users call. They do no arithmetic."""

@@ -1,0 +1,51 @@
+"""An array function's tensors, evaluated on their GPU."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from rankgauge.columns.tensors import TensorRows, suspects, workable
+from rankgauge.engines.tensor import engine as tensors
+from rankgauge.engines.tensor.group_sums import has_sums_for
+from rankgauge.metrics.definition import Metric
+from rankgauge.metrics.sums import Outcome
+
+
+def outcome_on_device(
+    metric: Metric, y_true: Any, y_score: Tensor, sample_weight: Any, groups: Any
+) -> Outcome | None:
+    """None for anything out of the ordinary, which the host then handles or explains."""
+    needs = metric.needs
+    lists = groups is None and metric.definition.has_chance_level
+    ids = [] if lists or not needs.groups else groups if isinstance(groups, tuple) else [groups]
+    numbers = [y_score, *[y_true] * (needs.label != "none")]
+    numbers += [] if sample_weight is None else [sample_weight]
+    if not has_sums_for(metric) or not all(map(_is_plain, [*numbers, *ids])):
+        return None
+    if any(c.dtype == torch.uint64 for c in numbers) or any(c.is_floating_point() for c in ids):
+        return None
+    list_length = y_score.shape[-1] if lists else 0
+    if lists and (
+        y_score.ndim < 2 or list_length < 2 or any(c.shape != y_score.shape for c in numbers)
+    ):
+        return None
+    moved = (workable(column.detach().to(y_score.device)) for column in (*numbers, *ids))
+    scores, *others = (c.flatten() if lists or c.shape[1:] == (1,) else c for c in moved)
+    shapes = {"never": (1,), "always": (2,), "either": (1, 2)}[needs.matrix]
+    if scores.ndim not in shapes or any(c.shape != scores.shape[:1] for c in others):
+        return None
+    labels = None if needs.label == "none" else others.pop(0)
+    weights = None if sample_weight is None else others.pop(0)
+    if needs.groups and not (lists or others):
+        return None
+    keys = torch.stack([column.long() for column in others], 1) if others else None
+    rows = TensorRows(scores, labels, keys, weights, list_length=list_length)
+    if suspects(rows, [needs]).any() or not len(rows := rows.weighing()):
+        return None
+    return tensors.compute(rows, [metric])[0]
+
+
+def _is_plain(column: Any) -> bool:
+    dense = isinstance(column, Tensor) and column.layout == torch.strided
+    return dense and column.ndim in (1, 2) and column.numel() > 0 and not column.is_complex()

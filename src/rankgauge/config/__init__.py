@@ -1,0 +1,1 @@
+"""The description of an evaluation: settings, and the files that hold them."""

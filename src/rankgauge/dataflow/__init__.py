@@ -1,0 +1,1 @@
+"""Map, shuffle and read back, on spill files or on Spark. It knows no metric."""

@@ -1,0 +1,161 @@
+"""Chunks that a backend holds, and the few things that can be done with all of them.
+
+Functions that are given to a dataset may run elsewhere, and more than once. They must not refer to
+a dataset or a backend, and must not change their chunk.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Protocol
+
+import polars as pl
+
+from rankgauge.dataflow.chunks import MOST_CODES, Chunk, Sample, by_hash, length, merged
+from rankgauge.runtime.errors import FailedPassError
+
+type Work = Callable[[Chunk], tuple[dict[int, Chunk], Any]]
+"""From a chunk: rows to keep, by destination, and a summary."""
+type Change = Callable[[Chunk], Chunk]
+
+_SLACK = 1.3  # parts come out uneven
+_SAMPLES_PER_PART, _FEWEST_SAMPLES = 64, 4096
+
+
+class Backend(Protocol):
+    """Sources and stores are its own business."""
+
+    partition_rows: int
+    """How many rows may be worked on at once."""
+    workers: int
+
+    def run(self, source: Any, rows: int | None, work: Work, keeps: bool) -> tuple[Any, Any]:
+        """The store of what the work keeps, and the sum of its summaries."""
+
+    def read(self, stores: Sequence[Any], sizes: dict[int, int], whole: bool) -> Any:
+        """A source of these destinations' rows: one chunk for each if `whole`, or else any cut."""
+
+    def source_of(self, chunk: Chunk) -> Any: ...
+
+    def close(self) -> None:
+        """Free all stores now."""
+
+    def frame(
+        self, source: Any, to_table: Callable[[Chunk], pl.DataFrame], like: pl.DataFrame
+    ) -> Any:
+        """The tables of all chunks, as the backend's own kind of data frame."""
+
+    def stacked(self, frames: Sequence[Any], sorted_by: Sequence[str] = ()) -> Any:
+        """A column that a frame lacks is null there."""
+
+
+def partitions_for(backend: Backend, rows: int) -> int:
+    if rows <= backend.partition_rows:
+        return 1
+    rounds = -(-int(_SLACK * rows) // (backend.partition_rows * backend.workers))
+    return min(rounds * backend.workers, MOST_CODES // 2 - 1)
+
+
+def sample_size(backend: Backend, rows: int) -> int:
+    return max(_SAMPLES_PER_PART * partitions_for(backend, rows), _FEWEST_SAMPLES)
+
+
+@dataclass(frozen=True)
+class Stream:
+    source: Any
+    rows: int | None
+    """How many it must give, if that is known."""
+    changes: tuple[Change, ...] = ()
+
+
+def changed(changes: Sequence[Change], chunk: Chunk) -> Chunk:
+    for change in changes:
+        chunk = change(chunk) if length(chunk) else chunk
+    return chunk
+
+
+def _counting(changes: Sequence[Change], work: Work, chunk: Chunk) -> tuple[dict[int, Chunk], Any]:
+    seen, chunk = length(chunk), changed(changes, chunk)
+    kept, summary = work(chunk) if length(chunk) else ({}, None)
+    kept = {destination: rows for destination, rows in kept.items() if length(rows)}
+    return kept, (seen, {destination: length(rows) for destination, rows in kept.items()}, summary)
+
+
+@dataclass(frozen=True)
+class Dataset:
+    backend: Backend
+    streams: tuple[Stream, ...] = ()
+
+    @classmethod
+    def of(cls, backend: Backend, chunk: Chunk) -> "Dataset":
+        return cls(backend, (Stream(backend.source_of(chunk), length(chunk)),))
+
+    def map(self, change: Change) -> "Dataset":
+        """It is applied anew whenever the chunks are read."""
+        streams = (replace(s, changes=(*s.changes, change)) for s in self.streams)
+        return Dataset(self.backend, tuple(streams))
+
+    def __add__(self, other: "Dataset") -> "Dataset":
+        return Dataset(self.backend, self.streams + other.streams)
+
+    def shuffle(self, work: Work, keeps: bool = True) -> tuple["Shuffled", Any]:
+        """The summary is None if there are no rows."""
+        stores, sizes, summary = [], dict[int, int](), None
+        for stream in self.streams:
+            counting = partial(_counting, stream.changes, work)
+            store, found = self.backend.run(stream.source, stream.rows, counting, keeps)
+            seen, own_sizes, own_summary = found or (0, {}, None)
+            if stream.rows not in (None, seen):
+                raise FailedPassError(
+                    f"{stream.rows:,} rows went in, but {seen:,} came out. The source changed "
+                    "while it was read, or its copy on disk is damaged. Run again."
+                )
+            stores += [store] * bool(own_sizes)
+            sizes, summary = merged(sizes, own_sizes), merged(summary, own_summary)
+        return Shuffled(self.backend, stores, sizes), summary
+
+    def fold(self, summarise: Callable[[Chunk], Any]) -> Any:
+        return self.shuffle(lambda chunk: ({}, summarise(chunk)), keeps=False)[1]
+
+    def sample(self, size: int) -> Chunk:
+        return dict(self.fold(lambda chunk: Sample.of(chunk, size)).rows)
+
+    def by_key(self, names: Sequence[str], rows: int) -> "Shuffled":
+        """About `rows` rows, shuffled so that those which are equal in these columns meet."""
+        count = partitions_for(self.backend, rows)
+        return self.shuffle(lambda chunk: (by_hash(chunk, names, count), None))[0]
+
+
+@dataclass(frozen=True)
+class Shuffled:
+    """Rows by destination. Their room is freed when nothing refers to them any more."""
+
+    backend: Backend
+    stores: list[Any]
+    sizes: dict[int, int]
+
+    @property
+    def rows(self) -> int:
+        return sum(self.sizes.values())
+
+    def __add__(self, other: "Shuffled") -> "Shuffled":
+        return Shuffled(
+            self.backend, self.stores + other.stores, merged(dict(self.sizes), other.sizes)
+        )
+
+    def only(self, destinations: Iterable[int]) -> "Shuffled":
+        return replace(self, sizes={at: self.sizes[at] for at in destinations if at in self.sizes})
+
+    def parts(self) -> Dataset:
+        """One chunk for each destination."""
+        return self._read(whole=True)
+
+    def pieces(self) -> Dataset:
+        """Chunks of bounded size, cut anywhere."""
+        return self._read(whole=False)
+
+    def _read(self, whole: bool) -> Dataset:
+        if not self.sizes:
+            return Dataset(self.backend)
+        source = self.backend.read(self.stores, dict(sorted(self.sizes.items())), whole)
+        return Dataset(self.backend, (Stream(source, self.rows),))

@@ -1,0 +1,128 @@
+"""The backend for one machine. It keeps chunks in spill files, or in memory if they are few."""
+
+import ctypes
+import gc
+import sys
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from functools import partial
+from itertools import groupby
+from operator import itemgetter
+from typing import Any
+
+import polars as pl
+
+from rankgauge.dataflow.chunks import Chunk, concatenate, length, merged
+from rankgauge.dataflow.datasets import Work
+from rankgauge.dataflow.spill_store import SpillFiles, Store
+from rankgauge.runtime.threads import streamed
+
+type Source = Callable[[], Iterable[Callable[[], Chunk]]]
+"""Gives a loader for each chunk, so that a chunk is loaded by the thread that uses it."""
+
+
+def _give_back_memory() -> None:
+    """glibc keeps what a thread has freed, also when the next pass has other threads."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
+
+
+class Local:
+    def __init__(
+        self, partition_rows: int = sys.maxsize, workers: int = 1, folder: str | None = None
+    ) -> None:
+        """Without a folder, everything stays in memory."""
+        self.partition_rows, self.workers, self._folder = partition_rows, workers, folder
+        self._files: weakref.WeakSet[SpillFiles] = weakref.WeakSet()
+        self._passes = 0
+
+    def close(self) -> None:
+        for file in list(self._files):
+            file.close()
+
+    def run(self, source: Source, rows: int | None, work: Work, keeps: bool) -> tuple[Store, Any]:
+        shelf = Store()
+        if keeps and self._folder is not None:
+            self._files.add(shelf := SpillFiles(self._folder))
+
+        def one(load: Callable[[], Chunk]) -> tuple[int, list[tuple[int, ...]], Any]:
+            chunk = load()
+            kept, summary = work(chunk)
+            return (
+                length(chunk),
+                [(to, length(c), *shelf.put(c)) for to, c in kept.items()],
+                summary,
+            )
+
+        total = None
+        with (
+            self._progress(rows) as advance,
+            closing(streamed(one, source(), self.workers)) as done,
+        ):
+            for seen, entries, summary in done:  # in order, so that runs repeat
+                for entry in entries:
+                    shelf.enter(*entry)
+                total = merged(total, summary)
+                advance(seen)
+                if self._folder is not None:
+                    gc.collect(0)  # a few objects in a cycle can hold a whole part
+        if self._folder is not None:
+            _give_back_memory()
+        return shelf, total
+
+    @contextmanager
+    def _progress(self, rows: int | None) -> Iterator[Callable[[int], None]]:
+        if self._folder is None or not (sys.stderr and sys.stderr.isatty()):
+            yield lambda _: None
+            return
+        from rich.console import Console
+        from rich.progress import Progress
+
+        self._passes += 1
+        title = f"Pass {self._passes}" + (f" over {rows:,} rows" if rows else "")
+        with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+            yield partial(bar.advance, bar.add_task(title, total=rows))
+
+    def read(self, stores: Sequence[Store], sizes: dict[int, int], whole: bool) -> Source:
+        def of(destination: int) -> list[tuple[int, Any]]:
+            return [piece for store in stores for piece in store.pieces_of(destination)]
+
+        def load(pieces: Sequence[tuple[int, Any]]) -> Chunk:
+            by_store = groupby((place for _, place in pieces), itemgetter(0))
+            return concatenate([store.get([at for _, at in own]) for store, own in by_store])
+
+        def loaders() -> Iterator[Callable[[], Chunk]]:
+            pieces = (piece for destination in sizes for piece in of(destination))
+            for batch in map(of, sizes) if whole else in_batches(pieces, self.partition_rows):
+                yield partial(load, batch)
+
+        return loaders
+
+    def source_of(self, chunk: Chunk) -> Source:
+        return lambda: [lambda: chunk]
+
+    def frame(
+        self, source: Source, to_table: Callable[[Chunk], pl.DataFrame], like: pl.DataFrame
+    ) -> pl.DataFrame:
+        return pl.concat([to_table(load()) for load in source()], how="vertical_relaxed")
+
+    def stacked(
+        self, frames: Sequence[pl.DataFrame], sorted_by: Sequence[str] = ()
+    ) -> pl.DataFrame:
+        table = pl.concat(frames, how="diagonal_relaxed")
+        return table.sort(pl.nth(range(len(sorted_by)))) if sorted_by else table
+
+
+def in_batches(sized: Iterable[tuple[int, Any]], most_rows: int) -> Iterator[list[tuple[int, Any]]]:
+    """Runs of (rows, item), each of at most so many rows or of one item."""
+    batch: list[tuple[int, Any]] = []
+    rows = 0
+    for item in sized:
+        if batch and rows + item[0] > most_rows:
+            yield batch
+            batch, rows = [], 0
+        batch.append(item)
+        rows += item[0]
+    if batch:
+        yield batch

@@ -1,0 +1,110 @@
+"""A part's columns, arranged by group, as the grouped metrics take them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from rankgauge._types import Array
+from rankgauge.columns.rows import Rows
+from rankgauge.engines.memory import custom_weights
+from rankgauge.engines.memory.group_sums import Groups, ModelSums
+from rankgauge.engines.memory.partitions import Part, cut_by_group
+
+CONSTANT_MODEL = -1
+_SHARED_COLUMNS = ("labels", "weights", "ages", "propensities", "group_weights")
+
+
+@dataclass(slots=True)
+class Arranged:
+    """Copies: nothing here shares memory with the caller's log."""
+
+    groups: Groups
+    scores: list[Array]
+    floors: list[float | None]
+    example_rows: Array | None
+    clusters: Array | None = None
+    """Each group's, unless the groups themselves are the units."""
+    placements: Sequence[Array] = ()
+    """In a slice: one column for each model, and a last one for `CONSTANT_MODEL`."""
+    _sums: dict[int, ModelSums] = field(default_factory=dict, init=False)
+
+    @property
+    def models(self) -> int:
+        return len(self.scores)
+
+    @property
+    def rows(self) -> Array:
+        return self.groups.rows
+
+    @property
+    def positive_rows(self) -> Array:
+        return self.groups.positive_rows
+
+    def sums_of(self, model: int) -> ModelSums:
+        placements = self.placements[model] if self.placements else None
+        if model == CONSTANT_MODEL:
+            return ModelSums(self.groups, np.zeros_like(self.scores[0]), None, placements)
+        if model not in self._sums:
+            scores, floor = self.scores[model], self.floors[model]
+            self._sums[model] = ModelSums(self.groups, scores, floor, placements)
+        return self._sums[model]
+
+    def afresh(self) -> "Arranged":
+        """The same rows for pair metrics, without what was worked out so far."""
+        groups = replace(self.groups, depth=0, propensities=None, ideal_ties={})
+        return Arranged(groups, self.scores, self.floors, None, self.clusters)
+
+
+def arrange(
+    rows: Rows,
+    depth: int = 0,
+    weight_of_group: Mapping[Any, float] | None = None,
+    clusters: Array | None = None,
+    track_rows: bool = False,
+) -> list[Callable[[], Arranged]]:
+    """A maker for each part. `depth` is the largest K, and `clusters` has a key for each row."""
+    shared = {name: c for name in _SHARED_COLUMNS if (c := getattr(rows, name)) is not None}
+    placements = rows.placements if depth else ()
+    columns = [*[model.order for model in rows.models], *placements, *shared.values()]
+    floors = [model.floor for model in rows.models]
+    end = len(floors) + len(placements)
+    track_rows |= clusters is not None or weight_of_group is not None or "group_weights" in shared
+
+    def finish(make: Callable[[], Part]) -> Arranged:
+        part = make()
+        groups = Groups(part.bounds, depth)
+        if shared or weight_of_group is not None:
+            arranged = dict(zip(shared, part.columns[end:], strict=True))
+            _add_columns(groups, arranged, rows, part, weight_of_group)
+        of_groups = None if clusters is None else clusters[part.example_rows]
+        scores, placed = part.columns[: len(floors)], part.columns[len(floors) : end]
+        return Arranged(groups, scores, floors, part.example_rows, of_groups, placed)
+
+    return [partial(finish, make) for make in cut_by_group(rows, columns, track_rows)]
+
+
+def _add_columns(
+    groups: Groups,
+    arranged: dict[str, Array],
+    rows: Rows,
+    part: Part,
+    weight_of_group: Mapping[Any, float] | None,
+) -> None:
+    groups.labels, groups.ages = arranged.get("labels"), arranged.get("ages")
+    groups.propensities = arranged.get("propensities")
+    if "weights" in arranged:
+        groups.weights = arranged["weights"].astype(np.float64, copy=False)
+    if weight_of_group is not None:
+        assert part.example_rows is not None
+        groups.custom_weights = custom_weights.from_mapping(
+            rows, part.example_rows, weight_of_group
+        )
+    elif "group_weights" in arranged:
+        assert part.example_rows is not None
+        column = arranged["group_weights"]
+        groups.custom_weights = custom_weights.from_column(
+            rows, part.example_rows, column, part.bounds
+        )

@@ -1,0 +1,66 @@
+"""Evaluate one set of rows again and again with new scores, grouping it only once."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from rankgauge._types import Array
+from rankgauge.columns.rows import Rows, Scores
+from rankgauge.engines.memory.arranged import Arranged, arrange
+from rankgauge.engines.memory.engine import compute
+from rankgauge.engines.memory.group_sums import depth_of
+from rankgauge.engines.memory.grouped import over_groups
+from rankgauge.engines.query import ONLY_VALUES
+from rankgauge.kernels.jit import read_only
+from rankgauge.metrics.definition import Metric
+from rankgauge.metrics.sums import Outcome
+from rankgauge.runtime.threads import in_threads, over_blocks
+
+
+class FixedRows:
+    def __init__(self, rows: Rows, metrics: Sequence[Metric]) -> None:
+        self.rows, self._metrics = rows, metrics
+        self._grouped = {at: m for at, m in enumerate(metrics) if m.definition.scope == "groups"}
+        self._parts: list[Arranged] = []
+        if self._grouped:  # row numbers in place of scores tell where each score must go
+            numbers = Scores(read_only(np.arange(len(rows), dtype=np.uint32)))
+            makers = arrange(replace(rows, models=[numbers]), depth_of(self._grouped.values()))
+            self._parts = in_threads(lambda make: make(), makers)
+            self._stage_by_part()
+
+    def _stage_by_part(self) -> None:
+        """Fetching a part's scores from all over the input misses the cache for each row.
+
+        So they are first dealt, in row order, into a stretch for each part.
+        """
+        slots, start = np.empty(len(self.rows), np.intp), 0
+        for part in self._parts:
+            numbers = part.scores[0]
+            slots[np.sort(numbers)] = np.arange(start, start + len(numbers))
+            part.scores, start = [slots[numbers]], start + len(numbers)
+        self._slots = slots if (slots[1:] < slots[:-1]).any() else None
+
+    def _staged(self, scores: Array) -> Array:
+        if (slots := self._slots) is None:
+            return scores
+        staged = np.empty_like(scores)
+        over_blocks(lambda block: staged.__setitem__(slots[block], scores[block]), len(slots))
+        return staged
+
+    def outcomes(self, scores: Scores) -> list[Outcome]:
+        def scored(part: Arranged) -> Arranged:
+            return replace(part, scores=[staged.take(part.scores[0], mode="clip")])
+
+        found = {}
+        if self._grouped:
+            staged = self._staged(scores.order)
+            parts = [partial(scored, part) for part in self._parts]
+            found = over_groups(parts, self._grouped, ONLY_VALUES).outcomes
+        if others := [at for at in range(len(self._metrics)) if at not in self._grouped]:
+            pooled = compute(
+                replace(self.rows, models=[scores]), [self._metrics[a] for a in others]
+            )
+            found |= {(at, 0): pooled.outcomes[index, 0] for index, at in enumerate(others)}
+        return [found[at, 0] for at in range(len(self._metrics))]

@@ -1,0 +1,176 @@
+"""Run the kernels on one part, for whatever its metrics ask: `GroupSums` in memory."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from rankgauge._types import Array
+from rankgauge.engines.memory.placements import placed_ties
+from rankgauge.kernels import decay, graded, pairs
+from rankgauge.kernels.jit import read_only
+from rankgauge.kernels.profiles import write_group_means
+from rankgauge.kernels.ties import WHOLE_LIST, Ties, list_ties
+from rankgauge.metrics.definition import Metric
+from rankgauge.metrics.sums import ClickSums, GradedSums, PairSums
+from rankgauge.metrics.top_k import gains_of
+
+
+def depth_of(metrics: Iterable[Metric]) -> int:
+    """The largest K."""
+    cut_offs = (m.options["k"] or 1 for m in metrics if m.definition.has_chance_level)
+    return min(max(cut_offs, default=0), WHOLE_LIST)
+
+
+def pair_sums(scores: Array, weights: Array | None, bounds: Array) -> PairSums:
+    """From scores and float64 weights that are arranged in cells."""
+    if weights is None:
+        auc, sizes, tied = pairs.group_aucs(scores, bounds)
+        return PairSums(auc, sizes[0], sizes[1], sizes[0], sizes[2], tied=tied)
+    totals = pairs.weigh_cells(weights, bounds)
+    auc, sizes = pairs.weighted_group_aucs(scores, weights, bounds, totals)
+    return PairSums(auc, totals[1::2], totals[::2], sizes[0], sizes[2])
+
+
+@dataclass
+class Groups:
+    """What all models share in a part. The columns are arranged in cells."""
+
+    bounds: Array
+    depth: int
+    """The largest K of the call."""
+    labels: Array | None = None
+    weights: Array | None = None
+    ages: Array | None = None
+    propensities: Array | None = None
+    custom_weights: Array | None = None
+    ideal_ties: dict[str, Ties] = field(default_factory=dict)
+    """By gain; filled when it is first asked for."""
+
+    @cached_property
+    def rows(self) -> Array:
+        return np.diff(self.bounds[::2])
+
+    @cached_property
+    def positive_rows(self) -> Array:
+        return np.asarray(self.bounds[2::2] - self.bounds[1::2])
+
+    @cached_property
+    def real_labels(self) -> Array:
+        if self.labels is not None:
+            return self.labels
+        return np.repeat(
+            np.tile(np.array([0, 1], np.float32), len(self.rows)), np.diff(self.bounds)
+        )
+
+    @cached_property
+    def decayed_by_cell(self) -> tuple[Array, Array]:
+        return decay.rescale(self.weights, self.ages, self.bounds)
+
+    @cached_property
+    def scaled_by_group(self) -> tuple[Array, Array]:
+        return decay.rescale(self.weights, self.ages, self.bounds[::2].copy())
+
+
+class ModelSums:
+    __slots__ = ("_floor", "_graded", "_groups", "_pairs", "_placements", "_scores", "_ties")
+
+    def __init__(
+        self,
+        groups: Groups,
+        scores: Array,
+        floor: float | None = None,
+        placements: Array | None = None,
+    ) -> None:
+        """`placements` are for a slice, whose rows keep their places in the whole groups."""
+        self._groups, self._scores, self._floor = groups, scores, floor
+        self._placements = placements
+        self._pairs: PairSums | None = None
+        self._graded: GradedSums | None = None
+        self._ties: dict[str, Ties] = {}
+
+    @property
+    def rows(self) -> Array:
+        return self._groups.rows
+
+    @property
+    def positive_rows(self) -> Array:
+        return self._groups.positive_rows
+
+    @property
+    def custom_weights(self) -> Array | None:
+        return self._groups.custom_weights
+
+    def pairs(self) -> PairSums:
+        groups = self._groups
+        if self._pairs is None and groups.ages is None:
+            self._pairs = pair_sums(self._scores, groups.weights, groups.bounds)
+        elif self._pairs is None:
+            weights, exponents = groups.decayed_by_cell
+            self._pairs = pair_sums(self._scores, weights, groups.bounds)
+            self._pairs.exponents = (exponents[1::2], exponents[::2])
+        return self._pairs
+
+    def graded_pairs(self) -> GradedSums:
+        if self._graded is None:
+            groups = self._groups
+            weights = exponents = None
+            weight, positive_weight = groups.rows, groups.positive_rows
+            if groups.weights is not None or groups.ages is not None:
+                weights, exponents = groups.scaled_by_group
+                totals = pairs.weigh_cells(weights, groups.bounds)
+                weight, positive_weight = totals[::2] + totals[1::2], totals[1::2]
+            starts = groups.bounds[::2].copy()
+            won, lost, tied = graded.group_pairs(self._scores, groups.real_labels, weights, starts)
+            self._graded = GradedSums(won, lost, tied, weight, positive_weight, exponents)
+        return self._graded
+
+    def ties(self, gain: str = "linear") -> Ties:
+        groups = self._groups
+        gain = "linear" if groups.labels is None else gain  # the gains of 0 and 1 are alike
+        if gain not in self._ties:
+            gains = None if groups.labels is None else gains_of(groups.labels, gain)
+            self._ties[gain] = (
+                list_ties(self._scores, gains, groups.bounds, groups.depth, self._floor)
+                if self._placements is None
+                else placed_ties(self._placements, gains, groups.bounds, groups.depth)
+            )
+        return self._ties[gain]
+
+    def ideal_ties(self, gain: str) -> Ties:
+        groups = self._groups
+        if groups.labels is None:  # one tie of all positives, on top
+            positives = groups.positive_rows
+            offsets = np.arange(len(positives) + 1, dtype=np.uint32)
+            rows = np.maximum(positives, 1)
+            return Ties(offsets, np.zeros_like(rows), rows, positives, positives.astype(np.float64))
+        if gain not in groups.ideal_ties:
+            groups.ideal_ties[gain] = ModelSums(groups, groups.labels).ties(gain)
+        return groups.ideal_ties[gain]
+
+    def tied_pairs(self) -> Array:
+        tied = self._pairs.tied if self._pairs else None
+        return pairs.group_aucs(self._scores, self._groups.bounds)[2] if tied is None else tied
+
+    def unranked_rows(self) -> Array | None:
+        if self._floor is None:
+            return None
+        so_far = np.append(0, (self._scores == self._floor).cumsum())
+        return np.diff(so_far[self._groups.bounds]).reshape(-1, 2).T
+
+    def mean_scores(self, change: Callable[[Array], Array] | None = None) -> Array:
+        groups, weights = self._groups, None
+        if groups.weights is not None or groups.ages is not None:
+            weights = groups.scaled_by_group[0]
+        scores, means = change(self._scores) if change else self._scores, np.empty(len(self.rows))
+        write_group_means(read_only(scores), weights, groups.bounds, means)
+        return means
+
+    def clicks(self, least_propensity: float) -> ClickSums:
+        groups = self._groups
+        assert groups.propensities is not None
+        inverse = np.maximum(groups.propensities, least_propensity)
+        np.reciprocal(inverse, out=inverse)
+        offsets, above, rows, _, gains = list_ties(self._scores, inverse, groups.bounds, WHOLE_LIST)
+        return ClickSums(*pairs.weigh_clicks(inverse, groups.bounds, offsets, above, rows, gains))

@@ -1,0 +1,124 @@
+"""Grouped metrics: group once for all models and metrics, and work part by part on all cores."""
+
+import math
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from rankgauge._types import Array
+from rankgauge.engines.memory.arranged import CONSTANT_MODEL, Arranged
+from rankgauge.engines.memory.group_sums import depth_of
+from rankgauge.engines.memory.units import Units
+from rankgauge.engines.query import Computed, Query
+from rankgauge.metrics.definition import Metric
+from rankgauge.metrics.means import GroupMean, GroupValues, KeptPart, count_wins
+from rankgauge.metrics.sums import GroupWithoutWeight, Outcome, Summary, Terms
+from rankgauge.runtime.threads import in_threads
+from rankgauge.stats.uncertainty import settle
+
+
+@dataclass(slots=True)
+class _UsedGroups:
+    """What intervals need of one metric in one part."""
+
+    terms: list[tuple[Array, Array, int]]
+    """By model, as `GroupValues.terms` gives them."""
+    clusters: Array | None
+
+
+@dataclass(slots=True)
+class _Done:
+    means: dict[tuple[int, int], GroupMean]
+    used: dict[int, _UsedGroups]
+    kept: KeptPart | None
+    arranged: Arranged | None
+
+
+def over_groups(
+    parts: Sequence[Callable[[], Arranged]], metrics: dict[int, Metric], query: Query
+) -> Computed:
+    done = in_threads(lambda make: summarise(make(), metrics, query), parts)
+    totals = done[0].means
+    for part in done[1:]:
+        sums = map(operator.add, totals.values(), part.means.values())
+        totals = dict(zip(totals, sums, strict=True))
+    outcomes = outcomes_of(totals, metrics)
+    for at in metrics:
+        if query.intervals:
+            used = [part.used.pop(at) for part in done]
+            by_model = [outcomes[at, model] for model in range(len(used[0].terms))]
+            _add_influences(used, by_model)
+            settle(by_model, query.influences)
+    if not (query.groups or query.arranged):
+        return Computed(outcomes, totals)
+    kept = [part.kept for part in done if part.kept]
+    return Computed(outcomes, totals, kept, [part.arranged for part in done if part.arranged])
+
+
+def outcomes_of(
+    means: Mapping[tuple[int, int], GroupMean], metrics: dict[int, Metric]
+) -> dict[tuple[int, int], Outcome]:
+    outcomes = {key: outcome_of(mean, metrics[key[0]]) for key, mean in means.items()}
+    chances = {at: outcomes.pop((at, CONSTANT_MODEL), None) for at in metrics}
+    for (at, _), outcome in outcomes.items():
+        if constant := chances[at]:
+            outcome.beside = {"chance": constant.value}
+    return outcomes
+
+
+def outcome_of(mean: Summary, metric: Metric) -> Outcome:
+    outcome, (low, high) = mean.outcome(), metric.definition.bounds
+    outcome.value = min(max(outcome.value, low), high)  # rounding may overshoot; NaN stays
+    return outcome
+
+
+def summarise(part: Arranged, metrics: dict[int, Metric], query: Query) -> _Done:
+    models = range(part.models)
+    values: dict[tuple[int, int], GroupValues] = {}
+    try:
+        for model in models:
+            sums = part.sums_of(model)
+            for at, metric in metrics.items():
+                values[at, model] = metric.compute(sums)
+    except GroupWithoutWeight as error:
+        assert part.example_rows is not None
+        raise GroupWithoutWeight(part.example_rows[error.args[0]]) from None
+    done = _Done({key: of_groups.mean() for key, of_groups in values.items()}, {}, None, None)
+    for at in metrics if query.intervals or len(models) > 1 else ():
+        chosen = np.flatnonzero(values[at, 0].used())  # the same for all models
+        used = [values[at, model].subset(chosen) for model in models]
+        for model in models[1:]:
+            done.means[at, model].wins = count_wins(used[model], used[0])
+        if query.intervals:
+            clusters = None if part.clusters is None else part.clusters[chosen]
+            done.used[at] = _UsedGroups([of_groups.terms() for of_groups in used], clusters)
+    if query.chance_levels and depth_of(metrics.values()):
+        sums = part.sums_of(CONSTANT_MODEL)
+        for at, metric in metrics.items():
+            if metric.definition.has_chance_level:
+                done.means[at, CONSTANT_MODEL] = metric.compute(sums).mean()
+    if query.groups:
+        done.kept = KeptPart(part.example_rows, part.rows, part.positive_rows, values)
+    if query.arranged:
+        done.arranged = part.afresh()
+    return done
+
+
+def _add_influences(parts: list[_UsedGroups], by_model: list[Outcome]) -> None:
+    keys = [part.clusters for part in parts if part.clusters is not None]
+    if not (count := by_model[0].groups_used):
+        return
+    units = Units(count, np.concatenate(keys) if keys else None)
+    for model, outcome in enumerate(by_model):
+        if outcome.note:
+            continue
+        terms = [part.terms[model] for part in parts]
+        top = max(exponent for _, _, exponent in terms)
+        joined, start = np.empty((2, count)), 0
+        for a, b, exponent in terms:
+            for row, column in zip(joined, (a, b), strict=True):
+                np.multiply(column, math.ldexp(1, exponent - top), out=row[start : start + len(a)])
+            start += len(a)
+        outcome.influence = units.of_groups(Terms(*joined), outcome.value)

@@ -1,0 +1,64 @@
+"""Where each positive row ranks in its whole group, so that a slice is not ranked on its own.
+
+A placement holds the number of rows above the row in its high 32 bits, and the size of its tie in
+the low ones. It is 0 for a row that can be no hit: a negative, or one without a score.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from rankgauge._types import Array
+from rankgauge.columns.rows import Rows
+from rankgauge.engines.memory.partitions import Part, cut_by_group
+from rankgauge.kernels.jit import read_only
+from rankgauge.kernels.ties import WHOLE_LIST, Ties, list_ties
+from rankgauge.runtime.threads import in_threads
+
+
+def _positives(bounds: Array) -> tuple[Array, Array]:
+    """The positions of the positives among rows that are arranged in cells, and their groups."""
+    counts = np.diff(bounds)[1::2].astype(np.intp)
+    groups = np.arange(len(counts)).repeat(counts)
+    return (bounds[2::2] - counts.cumsum())[groups] + np.arange(len(groups)), groups
+
+
+def placements_of(rows: Rows) -> list[Array]:
+    """A column for each model, and a last one for a constant score."""
+    found = [np.zeros(len(rows), np.uint64) for _ in range(len(rows.models) + 1)]
+
+    def place(make: Callable[[], Part]) -> None:
+        part = make()
+        (*columns, numbers), (positives, groups) = part.columns, _positives(part.bounds)
+        found[-1][numbers[positives]] = np.diff(part.bounds[::2])[groups]
+        for out, model, scores in zip(found, rows.models, columns, strict=False):
+            ranked = positives[np.lexsort((scores[positives], -groups))[::-1]]
+            if model.floor is not None:
+                ranked = ranked[scores[ranked] != model.floor]
+            ties = list_ties(scores, None, part.bounds, WHOLE_LIST, model.floor)
+            out[numbers[ranked]] = (ties.above.astype(np.uint64) << 32 | ties.rows).repeat(
+                ties.positives
+            )
+
+    columns = [*(model.order for model in rows.models), np.arange(len(rows), dtype=np.uint32)]
+    in_threads(place, cut_by_group(rows, columns, track_rows=False))
+    return list(map(read_only, found))
+
+
+def placed_ties(placements: Array, gains: Array | None, bounds: Array, depth: int) -> Ties:
+    """What `list_ties` would give if the groups' other rows were there, as negatives."""
+    positives, groups = _positives(bounds)
+    ranked = placements[positives] > 0
+    positives, groups = positives[ranked], groups[ranked].astype(np.uint64)
+    _, firsts, of_rows, hits = np.unique(
+        groups << 32 | placements[positives] >> 32,
+        return_index=True,
+        return_inverse=True,
+        return_counts=True,
+    )
+    totals = hits if gains is None else np.bincount(of_rows, gains[positives])
+    placed, groups = placements[positives[firsts]], groups[firsts].astype(np.intp)
+    listed = (placed >> 32 < depth) | (np.diff(groups, prepend=-1) > 0)
+    offsets = groups[listed].searchsorted(np.arange(len(bounds) // 2 + 1))
+    counts = (offsets, placed[listed] >> 32, placed[listed], hits[listed])
+    return Ties._make([*(c.astype(np.uint32) for c in counts), totals[listed].astype(np.float64)])

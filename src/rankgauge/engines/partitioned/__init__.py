@@ -1,0 +1,1 @@
+"""The engine for rows in partitions, which are spilled to disk or on Spark."""

@@ -1,0 +1,110 @@
+"""Checked rows as chunks, and back.
+
+A list is the rows that share a value: list 0 is all rows, and each slice is another.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from rankgauge._types import Array
+from rankgauge.columns import roles
+from rankgauge.columns.convert import Column
+from rankgauge.columns.keys import group_keys
+from rankgauge.columns.numbers import Numbers
+from rankgauge.columns.rows import Rows, Scores
+from rankgauge.dataflow.chunks import Chunk, columns_of, cut
+from rankgauge.engines.memory.placements import placements_of
+from rankgauge.kernels import decay
+from rankgauge.kernels.jit import read_only
+
+LABEL, WEIGHT, AGE = "label", "weights", "ages"
+PER_ROW = (WEIGHT, AGE, "group_weights", "propensities")
+"""Named as in `Rows`."""
+_PLACEMENT = "placement "
+_LEAST_WEIGHT = 2.0**-1000
+
+
+def score_name(model: int) -> str:
+    return f"score {model}"
+
+
+def unscored_name(model: int) -> str:
+    return f"unscored {model}"
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The columns of the chunks."""
+
+    models: int
+    ids: Sequence[str] = ()
+    units: Sequence[str] = ()
+    views: Sequence[str] = ()
+    """For each breakdown, the column that has each row's list."""
+    list_count: int = 1
+    unranked: Mapping[int, bool] = field(default_factory=dict)
+    """The models that lack some scores, with `crowded` for `below_all_scores`."""
+    check_units: Callable[[Rows], None] | None = None
+    """Raises unless each group lies in one unit."""
+
+    def scores(self, chunk: Chunk, model: int) -> Scores:
+        values = read_only(chunk[score_name(model)])
+        if model not in self.unranked:
+            return Scores(values, values)
+        order, floor = roles.below_all_scores(
+            values, chunk[unscored_name(model)], self.unranked[model]
+        )
+        return Scores(read_only(order), floor=floor, as_given=False)
+
+    def rows(self, chunk: Chunk) -> Rows:
+        rows = labelled(chunk, [self.scores(chunk, model) for model in range(self.models)])
+        rows.id_columns = columns_of(chunk, self.ids)
+        if self.ids:
+            rows.keys, rows.list_length = read_only(group_keys(rows.id_columns)[0]), 0
+        return rows
+
+    def checked_rows(self, chunk: Chunk) -> Rows:
+        rows = self.rows(chunk)
+        if self.check_units:
+            rows.clusters = group_keys(columns_of(chunk, self.units))[0]
+            self.check_units(rows)
+        return rows
+
+    def lists(self, chunk: Chunk, to_place: Rows | None = None) -> Iterator[tuple[int, Chunk]]:
+        """With `to_place`, the chunk's own rows, those of the slices come with their placements."""
+        yield 0, chunk
+        if to_place is not None and self.views:
+            chunk = chunk | {f"{_PLACEMENT}{at}": c for at, c in enumerate(placements_of(to_place))}
+        for view in self.views:
+            yield from cut(chunk, chunk[view]).items()
+
+
+def labelled(chunk: Chunk, models: list[Scores]) -> Rows:
+    """As one group."""
+    label = chunk[LABEL]
+    positive, labels = roles.to_labels(Numbers(Column(LABEL, label), label, None), [], 0)
+    rows = Rows(
+        read_only(positive), None if labels is None else read_only(labels), models, None, len(label)
+    )
+    for name in filter(chunk.__contains__, PER_ROW):
+        setattr(rows, name, read_only(chunk[name]))
+    rows.placements = [read_only(chunk[name]) for name in chunk if name.startswith(_PLACEMENT)]
+    return rows
+
+
+def top_exponent(chunk: Chunk) -> int | None:
+    """Of the heaviest row's weight; None if rows are not weighted."""
+    if WEIGHT not in chunk and AGE not in chunk:
+        return None
+    powers = np.frexp(chunk[WEIGHT])[1] if WEIGHT in chunk else 0
+    return math.ceil(float(np.max(powers - chunk.get(AGE, 0))))
+
+
+def weights_on_scale(chunk: Chunk, top: int) -> Array:
+    """With their decay, in units of 2^top."""
+    weights, ages = (read_only(chunk[n]) if n in chunk else None for n in (WEIGHT, AGE))
+    scaled, (own,) = decay.rescale(weights, ages, np.array([0, len(chunk[LABEL])], np.uint32))
+    return np.maximum(scaled * math.ldexp(1, int(own) - top), _LEAST_WEIGHT)

@@ -1,0 +1,208 @@
+"""One objective's checked rows in chunks: whole groups where they fit, and giants apart."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from rankgauge.dataflow.chunks import (
+    Chunk,
+    concatenate,
+    length,
+    merged,
+    take,
+)
+from rankgauge.dataflow.datasets import Change, Dataset, Shuffled, sample_size
+from rankgauge.dataflow.skew import SKEWED, split_off_skewed
+from rankgauge.engines.memory import custom_weights
+from rankgauge.engines.memory.arranged import Arranged, arrange
+from rankgauge.engines.partitioned.layout import Layout
+from rankgauge.engines.partitioned.lists import Listing, Lists
+from rankgauge.engines.partitioned.skewed import SkewedGroups
+from rankgauge.metrics.sums import GroupWithoutWeight
+
+type Look = Callable[[int, Any, Chunk], tuple[dict[int, Chunk], Any]]
+"""From a list, some of its groups (`Arranged` or `SkewedGroups`) and the chunk of their example rows."""
+
+
+@dataclass
+class PartitionedRows:
+    layout: Layout
+    count: int
+    sample: Chunk
+    pieces: Dataset
+    """All rows."""
+    whole_groups: Dataset
+    fragments: Shuffled
+    """The giants' rows."""
+    examples: Chunk | None = None
+    """A row of each giant."""
+    changes: tuple[Change, ...] = ()
+    rider: Look | None = None
+    """Work on list 0 that goes with the next look, to save a pass. It keeps nothing under 0."""
+    ridden: tuple[Shuffled, Any] | None = None
+    _answers: dict[Any, Any] = field(default_factory=dict, init=False)
+
+    @classmethod
+    def of(cls, shuffled: Shuffled, layout: Layout, sample: Chunk) -> "PartitionedRows":
+        """From rows that are shuffled by group, if there are groups."""
+        backend = shuffled.backend
+        rows = cls(
+            layout, shuffled.rows, sample, shuffled.pieces(), Dataset(backend), shuffled.only([])
+        )
+        if not layout.ids:
+            return rows
+        rows.whole_groups, rows.fragments, examples = split_off_skewed(
+            shuffled, layout.ids, partial(_Examples.of, layout)
+        )
+        rows.examples = examples and examples.rows
+        return rows
+
+    def changed(self, change: Change) -> "PartitionedRows":
+        """With other labels or scores."""
+        return PartitionedRows(
+            self.layout,
+            self.count,
+            change(self.sample),
+            self.pieces.map(change),
+            self.whole_groups.map(change),
+            self.fragments,
+            self.examples and change(self.examples),
+            (*self.changes, change),
+        )
+
+    @cached_property
+    def lists(self) -> Lists:
+        """Of all rows, whatever their groups."""
+        return Lists(self.pieces, self.count, self.sample, Listing(self.layout), self.layout.units)
+
+    @cached_property
+    def giant_rows(self) -> Dataset:
+        rows = self.fragments.pieces()
+        for change in self.changes:
+            rows = rows.map(change)
+        return rows
+
+    @cached_property
+    def _giant_lists(self) -> Lists:
+        assert self.examples is not None
+        count = self.fragments.rows
+        size = sample_size(self.pieces.backend, count * (1 + len(self.layout.views)))
+        sample = self.giant_rows.sample(size)
+        listing = Listing(self.layout, length(self.examples))
+        return Lists(self.giant_rows, count, sample, listing, ["propensities", *self.layout.views])
+
+    def giants(self, depth: int) -> Iterator[tuple[int, SkewedGroups, Chunk]]:
+        """For each slice. Without groups, all of its rows are one giant."""
+        if not self.layout.ids:
+            yield 0, SkewedGroups(self.lists, [0], depth, self._answers), self.sample
+        if (examples := self.examples) is None:
+            return
+        by_slice: dict[int, list[int]] = {}
+        for key in sorted(self._giant_lists.totals):
+            by_slice.setdefault(key // length(examples), []).append(key)
+        for slice_, keys in by_slice.items():
+            giants = SkewedGroups(self._giant_lists, keys, depth, self._answers)
+            own = np.array(keys) % length(examples)
+            giants.example_rows = giants.clusters = own
+            if "group_weights" in examples:
+                giants.custom_weights = examples["group_weights"][own]
+            yield slice_, giants, examples
+
+    def look(
+        self, work: Look, depth: int, keeps: bool, slices: bool = True
+    ) -> tuple[Shuffled, Any]:
+        """At every group of every list, or of list 0 alone."""
+        if rider := self.rider:
+            self.rider = None
+            shuffled, (found, of_rider) = self.look(
+                partial(_both, work, rider), depth, True, slices
+            )
+            self.ridden = shuffled, of_rider
+            return shuffled.only([0]), found
+        shuffled, found = self.whole_groups.shuffle(
+            partial(look_at, self.layout, work, depth, slices), keeps
+        )
+        lists = (entry for entry in self.giants(depth) if slices or not entry[0])
+        kept, of_giants = _gathered(self.layout, work, lists)
+        for destination, chunk in kept.items():
+            shuffled += Dataset.of(shuffled.backend, chunk).shuffle(partial(_to, destination))[0]
+        return shuffled, merged(found, of_giants)
+
+
+def _both(
+    work: Look, rider: Look, list_: int, part: Any, rows: Chunk
+) -> tuple[dict[int, Chunk], Any]:
+    kept, found = work(list_, part, rows)
+    also_kept, of_rider = ({}, None) if list_ else rider(list_, part, rows)
+    return kept | also_kept, (found, of_rider)
+
+
+def _to(destination: int, chunk: Chunk) -> tuple[dict[int, Chunk], None]:
+    return {destination: chunk}, None
+
+
+def arranged_parts(
+    layout: Layout, depth: int, chunk: Chunk, check: bool = False
+) -> Iterator[Arranged]:
+    """Their clusters are the example rows, at which the chunk has each group's unit."""
+    for make in arrange(
+        layout.checked_rows(chunk) if check else layout.rows(chunk), depth, track_rows=True
+    ):
+        part = make()
+        part.clusters = part.example_rows
+        yield part
+
+
+def look_at(
+    layout: Layout, work: Look, depth: int, slices: bool, chunk: Chunk
+) -> tuple[dict[int, Chunk], Any]:
+    to_place = layout.rows(chunk) if slices and depth and layout.views else None
+    parts = (
+        (list_, part, rows)
+        for list_, rows in (layout.lists(chunk, to_place) if slices else [(0, chunk)])
+        for part in arranged_parts(layout, depth, rows, check=not list_)
+    )
+    return _gathered(layout, work, parts)
+
+
+def _gathered(
+    layout: Layout, work: Look, parts: Iterator[tuple[int, Any, Chunk]]
+) -> tuple[dict[int, Chunk], Any]:
+    kept: dict[int, list[Chunk]] = {}
+    total = None
+    for list_, part, rows in parts:
+        try:
+            own, summary = work(list_, part, rows)
+        except GroupWithoutWeight as error:
+            raise custom_weights.lacking(layout.rows(rows), error.args[0]) from None
+        kept, total = (
+            merged(kept, {to: [chunk] for to, chunk in own.items()}),
+            merged(total, summary),
+        )
+    return {destination: concatenate(chunks) for destination, chunks in kept.items()}, total
+
+
+@dataclass(frozen=True)
+class _Examples:
+    """A summary: one row of each giant, which all of its rows agree with where they must."""
+
+    layout: Layout
+    rows: Chunk
+
+    @classmethod
+    def of(cls, layout: Layout, chunk: Chunk) -> "_Examples":
+        if layout.check_units or "group_weights" in chunk:
+            for _ in arranged_parts(layout, 0, chunk, check=True):
+                pass
+        order = np.arange(length(chunk))
+        if "group_weights" in chunk:  # a weight that is missing anywhere is missing
+            order = np.argsort(~np.isnan(chunk["group_weights"]), kind="stable")
+        return cls(
+            layout, take(chunk, order[np.unique(chunk[SKEWED][order], return_index=True)[1]])
+        )
+
+    def __add__(self, other: "_Examples") -> "_Examples":
+        return self.of(self.layout, concatenate([self.rows, other.rows]))

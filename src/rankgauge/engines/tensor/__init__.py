@@ -1,0 +1,1 @@
+"""The engine for rows in torch tensors, on any device and any number of ranks."""

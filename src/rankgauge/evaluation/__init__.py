@@ -1,0 +1,1 @@
+"""The one runner: settings, a log and an engine give a Report."""

@@ -1,0 +1,64 @@
+"""The per-group table of a large log."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import polars as pl
+
+from rankgauge.dataflow.chunks import Chunk, take
+from rankgauge.engines.memory.group_sums import depth_of
+from rankgauge.engines.memory.grouped import summarise
+from rankgauge.engines.partitioned.layout import Layout
+from rankgauge.engines.partitioned.rows import PartitionedRows, arranged_parts
+from rankgauge.engines.query import ONLY_VALUES, Query
+from rankgauge.evaluation.request import Task
+from rankgauge.metrics.definition import Metric
+from rankgauge.metrics.means import GroupMean
+from rankgauge.pipeline.pipeline import SESSION
+from rankgauge.report.groups import KeptGroups
+
+
+@dataclass(frozen=True)
+class _Tables:
+    layout: Layout
+    task: Task
+    models: Sequence[str]
+    means: Mapping[int, GroupMean] | None = None
+
+    @property
+    def metrics(self) -> dict[int, Metric]:
+        return {at: m for at, m in enumerate(self.task.metrics) if m.definition.scope == "groups"}
+
+    def means_of(self, _: int, part: Any, __: Chunk) -> tuple[dict[int, Chunk], Any]:
+        means = summarise(part, self.metrics, ONLY_VALUES).means
+        return {}, {at: means[at, 0] for at in self.metrics}
+
+    def of_parts(self, parts: Sequence[Any], rows: Chunk) -> pl.DataFrame:
+        kept = [summarise(part, self.metrics, Query(groups=True)).kept for part in parts]
+        names = [*self.task.stage.group, SESSION][: len(self.layout.ids)]
+        groups = KeptGroups.of(
+            [part for part in kept if part],
+            self.task.metrics,
+            names,
+            lambda at: [rows[name][at] for name in self.layout.ids],
+        )
+        return groups.table(self.models, self.task.stage.name, self.means)
+
+    def of_chunk(self, chunk: Chunk) -> pl.DataFrame:
+        return self.of_parts(
+            list(arranged_parts(self.layout, depth_of(self.metrics.values()), chunk)), chunk
+        )
+
+
+def table_of(rows: PartitionedRows, task: Task, models: Sequence[str]) -> Any:
+    """As the backend's own kind of data frame."""
+    tables = _Tables(rows.layout, task, models)
+    depth, backend = depth_of(tables.metrics.values()), rows.pieces.backend
+    tables = replace(tables, means=rows.look(tables.means_of, depth, keeps=False, slices=False)[1])
+    like = tables.of_chunk(take(rows.sample, slice(1)))
+    frames = [backend.frame(s.source, tables.of_chunk, like) for s in rows.whole_groups.streams]
+    for _, giants, examples in rows.giants(depth):
+        source = backend.source_of(tables.of_parts([giants], examples).to_dict())
+        frames.append(backend.frame(source, pl.DataFrame, like))
+    return backend.stacked(frames, sorted_by=like.columns[: like.columns.index("rows")])

@@ -1,0 +1,1 @@
+"""Open files, frames and Spark sources, and read their columns."""

@@ -1,0 +1,141 @@
+"""Read CSV and its relatives. Every field is read as text, so that ids stay as written."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, cached_property
+from itertools import islice
+
+import polars as pl
+
+from rankgauge.config.settings import TextOptions, listed
+from rankgauge.io.failures import first_line
+from rankgauge.io.files import quoting, streams
+from rankgauge.io.files.dialect import DECIMAL_COMMA, QUOTED, dialect_of
+from rankgauge.io.files.paths import File
+from rankgauge.runtime.errors import InputError, prefixed
+from rankgauge.runtime.threads import streamed
+
+_END = b"\x03"
+
+
+class Delimited:
+    rows_are_exact = False
+
+    def __init__(self, file: File, options: TextOptions) -> None:
+        self.file, self._encoding = file, options.encoding
+        sample = streams.sample_of(file, options.encoding)
+        self.dialect = dialect_of(
+            streams.decoded(sample), options.separator, listed(options.header)
+        )
+        self.names = self.dialect.names
+        self.types = dict.fromkeys(self.names, pl.String())
+        self.rows = streams.rough_rows(file, sample)
+        self._separator = self.dialect.separator.encode()
+        self._syntax = quoting.Syntax(
+            self._separator, len(self.names), '"' if self.dialect.quotes else None
+        )
+        self.usual_escape: Callable[[], quoting.Escape] = lambda: '"'
+
+    @cached_property
+    def escape(self) -> quoting.Escape | None:
+        """The one that its own text shows. Finding it may take a pass."""
+        if not self.dialect.quotes:
+            return None
+        return quoting.escape_in(self._lines(), self._separator, len(self.names))
+
+    def _lines(self) -> Iterator[bytes]:
+        """Blocks of those below the header."""
+        skipped = self.dialect.lines_before_rows
+        for block in streams.blocks_of(self.file, self._encoding):
+            *above, block = block.split(b"\n", skipped)
+            if not (skipped := skipped - len(above)) and block:
+                yield block if block.endswith(b"\n") else block + b"\n"
+
+    def _blocks(self) -> Iterator[bytes]:
+        """Polars would merge the rows between two stray quotes, so it gets only valid ones."""
+        done = 0
+        try:
+            for block in quoting.standard_blocks(
+                self._lines(), self._syntax, lambda: self.escape or self.usual_escape()
+            ):
+                yield block
+                done += 1
+        except quoting.BadRowError as error:
+            raise self._located(error, done) from None
+
+    def frames(self, names: list[str]) -> Iterator[pl.DataFrame]:
+        def frame(numbered: tuple[int, bytes]) -> pl.DataFrame:
+            at, block = numbered
+            # Most blocks hold none of these, and need no tidying.
+            marks = {mark for mark in (b" ", b"\t", b'"', b"\\") if mark in block} - {
+                self._separator
+            }
+            try:
+                table = self._rows_of(block, marks)
+            except pl.exceptions.PolarsError as error:
+                raise self._fault(at, block, first_line(error)) from None
+            return pl.DataFrame({name: self._values(table, name, marks) for name in names})
+
+        return streamed(frame, enumerate(self._blocks()), streams.PARSED_AT_ONCE)
+
+    def _parse(self, block: bytes, width: int) -> pl.DataFrame:
+        """All columns: if only some are parsed, Polars accepts lines with too many fields."""
+        header = self._separator.join(b"%d" % at for at in range(width))
+        return pl.read_csv(
+            b"\n".join([header, block]),
+            separator=self.dialect.separator,
+            quote_char='"' if self.dialect.quotes and b'"' in block else None,
+            infer_schema=False,
+        )
+
+    def _rows_of(self, block: bytes, marks: set[bytes]) -> pl.DataFrame:
+        width = len(self.names)
+        table = self._parse(block, width)
+        last = table.to_series(width - 1)
+        if not last.null_count() and not (marks and last.str.strip_chars().eq("").any()):
+            return table
+        # Polars fills up short lines in silence. A mark at each end shows which those are.
+        marked = block.replace(b"\r\n", b"\n")
+        ends = self._parse(marked.replace(b"\n", self._separator + _END + b"\n"), width + 1)
+        filled = pl.any_horizontal(pl.all().str.strip_chars().is_in(["", _END.decode()]).not_())
+        if ends.select((filled & pl.nth(width).is_null()).any()).item():
+            raise pl.exceptions.ComputeError("a line has too few fields")
+        return table.filter(filled)
+
+    def _values(self, table: pl.DataFrame, name: str, marks: set[bytes]) -> pl.Series:
+        values = table.to_series(self.names.index(name))
+        if marks & {b" ", b"\t"}:
+            values = values.str.strip_chars(" \t")
+        if self.dialect.has_spaces_before_quotes:
+            values = values.str.replace(QUOTED, "$1")
+        if self.dialect.has_decimal_commas(name):
+            values = values.str.replace(DECIMAL_COMMA, "$1.$2")
+        return values.replace(["", "\\N"], None) if marks else values
+
+    def _fault(self, at: int, block: bytes, cause: str) -> InputError:
+        """Polars does not say on which line it is."""
+        streams.decoded(block)
+        valid, rest = self._syntax.cut(block)
+        if not rest:
+            return InputError(f"It is not valid CSV: {cause}. Export it again.")
+        return self._located(self._syntax.fault(rest), at, valid)
+
+    def _located(self, error: quoting.BadRowError, blocks: int, valid: bytes = b"") -> InputError:
+        """The row comes after so many blocks, and then the `valid` rows."""
+        lines = sum(earlier.count(b"\n") for earlier in islice(self._blocks(), blocks))
+        line = self.dialect.lines_before_rows + lines + valid.count(b"\n") + 1
+        return InputError(f"Line {line:,} {error.problem}")
+
+
+def share_escape(files: Sequence[Delimited]) -> None:
+    """One part of a table may hold `\\\\` and no `\\"`, and is then valid in both dialects."""
+
+    @cache
+    def usual() -> quoting.Escape:
+        found = set()
+        for own in files:
+            with prefixed(own.file):
+                found.add(own.escape)
+        return quoting.usual_escape(found)
+
+    for own in files:
+        own.usual_escape = usual

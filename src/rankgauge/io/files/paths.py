@@ -1,0 +1,180 @@
+"""Find the files that paths, globs, folders, URLs and standard input stand for."""
+
+import glob
+import os
+import re
+import shutil
+import sys
+import tempfile
+import weakref
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+from rankgauge.config.settings import is_url
+from rankgauge.io.failures import blaming
+from rankgauge.io.files.tables import refuse_local_tables
+from rankgauge.runtime.errors import FailedPassError, InputError
+from rankgauge.runtime.memory_limit import spill_folder
+
+type PathLike = str | os.PathLike[str]
+STANDARD_INPUT = "-"
+
+_NULL_FOLDER = "__HIVE_DEFAULT_PARTITION__"
+
+
+class Copies:
+    """A private folder, which goes when nothing refers to it."""
+
+    def __init__(self, temp_dir: str | None) -> None:
+        self.folder = Path(tempfile.mkdtemp(prefix="rankgauge-", dir=spill_folder(temp_dir)))
+        weakref.finalize(self, shutil.rmtree, self.folder, ignore_errors=True)
+
+
+@dataclass(frozen=True)
+class File:
+    title: str
+    """As the user knows it."""
+    location: Path | str
+    """Text is a URL."""
+    copies: Copies | None = None
+    version: tuple[int, ...] | None = field(default=None, compare=False)
+    """Of a local file, when it was opened."""
+
+    def __str__(self) -> str:
+        return self.title
+
+    def identity(self) -> str:
+        return self.title if is_url(self.title) else os.path.realpath(self.title)
+
+    def as_it_is_now(self) -> "File":
+        if isinstance(self.location, str):
+            return self
+        status = self.location.stat()
+        return replace(self, version=(status.st_ino, status.st_size, status.st_mtime_ns))
+
+    def require_unchanged(self) -> None:
+        """Text that is cut at a line's end, or another valid file, would pass for this one."""
+        if self.version and not (
+            os.path.exists(self.location) and self.as_it_is_now().version == self.version
+        ):
+            raise changed_while_read(self)
+
+    def folders(self) -> dict[str, str | None]:
+        """The names and values of those such as `dt=2026-01-01`."""
+        parts = Path(self.title).parent.parts
+        pairs = (part.split("=", 1) for part in parts if "=" in part)
+        return {name: None if text in (_NULL_FOLDER, "") else unquote(text) for name, text in pairs}
+
+
+def changed_while_read(file: object) -> FailedPassError:
+    return FailedPassError(f"{file} changed while it was read. Run again once it is whole.")
+
+
+def as_paths(source: Any) -> list[PathLike | File] | None:
+    """None for any other kind of source."""
+    paths = list(source) if isinstance(source, list | tuple) else [source]
+    return paths if all(isinstance(path, str | os.PathLike | File) for path in paths) else None
+
+
+def find_files(paths: Sequence[PathLike | File], temp_dir: str | None = None) -> list[File]:
+    """Every file once, in a fixed order. What can be read only once is copied."""
+    if not paths:
+        raise InputError("The list of files is empty. Check what produced it.")
+    files: dict[object, File] = {}
+    local: list[Path] = []
+    for given in paths:
+        if isinstance(given, File):
+            files[given] = given
+        elif is_url(path := without_file_scheme(os.fspath(given))):
+            files[path] = File(path, path)
+        elif path == STANDARD_INPUT or _is_pipe(path):
+            files[path] = files.get(path) or _copy_of_stream(path, temp_dir)
+        else:
+            for file in local_files(path):
+                files.setdefault(real := file.resolve(), File(str(file), file.absolute()))
+                local += [real, Path(os.path.abspath(file))]  # a link may lead into a table, or out
+    refuse_local_tables([file.as_posix() for file in local])
+    return list(files.values())
+
+
+def without_file_scheme(path: str) -> str:
+    """Such a URL may be percent-encoded, or hold its path as it is."""
+    if not (found := re.fullmatch(r"file:(?://(?:localhost)?)?(?:/(?=\w:))?(/.*|\w:.*)", path)):
+        return path
+    return found[1] if matches_here(found[1]) else unquote(found[1])
+
+
+def is_hidden(name: str) -> bool:
+    """Writers keep markers, checksums and unfinished files under such names, which Spark skips."""
+    return name.endswith("._COPYING_") or name[0] == "." or (name[0] == "_" and "=" not in name)
+
+
+def is_data(path: PathLike, pattern: str) -> bool:
+    """Whether a match counts. A pattern with a leading underscore asks for hidden names."""
+    spelt_out = Path(pattern).parts
+    return any(part.startswith("_") and glob.has_magic(part) for part in spelt_out) or not any(
+        is_hidden(part) and part not in spelt_out for part in Path(path).parts
+    )
+
+
+def _is_pipe(path: PathLike) -> bool:
+    return os.path.exists(path) and Path(path).is_fifo()
+
+
+def _copy_of_stream(path: str, temp_dir: str | None) -> File:
+    is_standard, copies = path == STANDARD_INPUT, Copies(temp_dir)
+    if is_standard and (sys.stdin is None or sys.stdin.isatty()):
+        raise InputError("'-' stands for standard input, but nothing is piped to it.")
+    copy = copies.folder / "stream"
+    file = File("standard input" if is_standard else path, copy, copies)
+    with (
+        blaming(file, f"It is copied to {copies.folder.parent}; temp_dir sets another folder."),
+        nullcontext(sys.stdin.buffer) if is_standard else open(path, "rb") as stream,
+        copy.open("wb") as target,
+    ):
+        shutil.copyfileobj(stream, target)
+    return file
+
+
+def local_files(path: str) -> list[Path]:
+    try:
+        found = [file for match in matches_here(path) for file in _finished_files(match)]
+    except OSError as error:
+        raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from None
+    if not found:
+        raise InputError(
+            f"No file matches {path[:200]!r}. Give a file, a folder, a glob, a URL, or '-' for "
+            "standard input."
+        )
+    return found
+
+
+def matches_here(pattern: str) -> list[Path]:
+    pattern = os.path.expanduser(pattern)
+    if os.path.exists(pattern):  # a name may hold brackets without being a glob
+        return [Path(pattern)]
+    matches = sorted(glob.glob(pattern, recursive=True))
+    return [Path(match) for match in matches if is_data(match, pattern)]
+
+
+def _files_under(path: Path) -> Iterator[Path]:
+    if not path.is_dir():
+        yield path
+        return
+    for child in sorted(path.iterdir()):
+        if not is_hidden(child.name):
+            yield from _files_under(child)
+
+
+def _finished_files(path: Path) -> Iterator[Path]:
+    """A streaming job of Spark lists the files that it has committed. Others repeat their rows."""
+    if not (log := path / "_spark_metadata").is_dir():
+        return _files_under(path)
+    with blaming(log, "It should list the folder's files."):
+        lines = "".join(batch.read_text() for batch in _files_under(log))
+    committed = {unquote(name) for name in re.findall(r'"path":"[^"]*/([^"]*)"', lines)}
+    return (file for file in _files_under(path) if file.name in committed)

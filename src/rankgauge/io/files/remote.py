@@ -1,0 +1,78 @@
+"""Files at URLs, which Polars lists and fetches with its own settings and credentials."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import polars as pl
+
+from rankgauge.config.settings import TextOptions
+from rankgauge.io.failures import READ_ERRORS
+from rankgauge.io.files.paths import Copies, File, is_data
+from rankgauge.io.files.streams import Format, format_of
+from rankgauge.io.files.tables import TEXT_SUFFIXES, refuse_remote_tables
+from rankgauge.runtime.errors import InputError
+
+_FILE = "\0file"
+_ARROW = {".arrow", ".feather", ".ipc"}
+
+
+def files_at(url: str, options: TextOptions, temp_dir: str | None) -> dict[File, Format]:
+    """The suffix gives the format. A folder holds Parquet, unless text is described."""
+    is_web = _is_web(url)  # where a question mark is no wildcard
+    suffix = Path(urlsplit(url).path if is_web else url).suffix.lower()
+    if suffix == ".orc" or options.encoding:
+        what = "ORC" if suffix == ".orc" else "text with an encoding"
+        raise InputError(f"Polars cannot fetch {what}. Copy the files here, or pipe one to '-'.")
+    listing: dict[str, Any] = {"glob": not is_web, "include_file_paths": _FILE}
+    if suffix in TEXT_SUFFIXES or (suffix != ".parquet" and (options.header or options.separator)):
+        copies = _copies_of_text(url, pl.scan_lines(url, **listing), Copies(temp_dir))
+        files = {copy: format_ for copy in copies if (format_ := format_of(copy))}
+    elif suffix in _ARROW:
+        files = dict.fromkeys(
+            _listed(url, pl.scan_ipc(url, hive_partitioning=False, **listing)), "Arrow"
+        )
+    else:
+        listing |= {"hidden_file_prefix": (".", "_"), "schema": {}, "extra_columns": "ignore"}
+        files = dict.fromkeys(
+            _listed(url, pl.scan_parquet(url, hive_partitioning=False, **listing)), "Parquet"
+        )
+    if not files:
+        raise InputError("No file with rows matches it. Check the URL.")
+    return files
+
+
+def _is_web(url: str) -> bool:
+    return url.lower().startswith(("http:", "https:"))
+
+
+def refuse_tables(files: Iterable[File], has_match: Callable[[str], bool]) -> None:
+    """A web server lists no folders, so a table there cannot be seen."""
+    urls = [file.location for file in files if isinstance(file.location, str)]
+    refuse_remote_tables([url for url in urls if not _is_web(url)], has_match)
+
+
+def has_match(pattern: str) -> bool:
+    """A folder above the files may be closed to the user, and then counts as having none."""
+    try:
+        return "SCAN" in pl.scan_lines(pattern).explain()  # which lists files, and fetches none
+    except READ_ERRORS:
+        return False
+
+
+def _listed(url: str, scan: pl.LazyFrame) -> list[File]:
+    paths = scan.select(_FILE).unique().collect().to_series().sort()
+    return [File(path, path) for path in paths if is_data(path, url)]
+
+
+def _copies_of_text(url: str, lines: pl.LazyFrame, copies: Copies) -> list[File]:
+    """They are read more than once, and as strictly as any other."""
+    files: dict[str, File] = {}
+    for batch in lines.collect_batches():
+        for (path,), own in batch.group_by(_FILE, maintain_order=True):
+            if is_data(path, url):
+                files.setdefault(path, File(path, copies.folder / str(len(files)), copies))
+                with open(files[path].location, "ab") as copy:
+                    own.drop(_FILE).write_csv(copy, include_header=False, quote_style="never")
+    return list(files.values())

@@ -1,0 +1,1 @@
+"""Open the sources that Spark reads."""

@@ -1,0 +1,158 @@
+"""Have Spark read the files, and the columns of their folders, that one machine would read."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import partial, reduce
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+from pyspark.sql import functions as sql
+from pyspark.sql.types import StringType, StructField, StructType
+
+from rankgauge.config.settings import TextOptions
+from rankgauge.dataflow.spark import explained
+from rankgauge.io.files import paths as local
+from rankgauge.io.files.paths import File
+from rankgauge.io.files.tables import refuse_remote_tables
+from rankgauge.io.spark.text import SparkText
+from rankgauge.io.text import Types
+from rankgauge.runtime.errors import FailedPassError, InputError
+
+_FORMATS = {".orc": "orc", ".json": "json", ".jsonl": "json", ".ndjson": "json"}
+_FORMATS |= dict.fromkeys([".csv", ".tsv", ".txt"], "csv")
+_PARTITION = re.compile(r"(\w+)=(?:[^%]|%[0-7][0-9A-Fa-f])+")
+"""A folder whose name Spark decodes as `File.folders` does."""
+
+
+class SparkFiles:
+    """Spark gets each file by name. Given a folder or a glob, it would pick other ones."""
+
+    def __init__(self, session: Any, paths: Sequence[str]) -> None:
+        self._session = session
+        is_default_here = session.sql("SET fs.defaultFS").first().value.startswith("file:")
+        here, elsewhere = [], []
+        for path in paths:
+            plain = local.without_file_scheme(path)
+            if (is_default_here or plain != path) and local.matches_here(plain):
+                here.append(plain)
+            else:
+                elsewhere += self._listed(path)
+        refuse_remote_tables(elsewhere, self._has_match)
+        files = {url: File(url, url) for url in elsewhere}
+        for file in local.find_files(here) if here else ():
+            folder = Path(file.location).parent.resolve()  # Spark takes ".." off as text
+            url = f"file:{(folder / Path(file.location).name).as_posix()}"
+            files[url] = File(file.title, url)
+        self._versions = self._versions_of(list(files))
+        self._files = [file for url, file in files.items() if url in self._versions]
+        for url, file in files.items():
+            if url not in self._versions and local.is_hidden(Path(url).name):
+                raise InputError(f"Spark skips files with a name like {file}. Rename it.")
+        if not self._files:
+            raise InputError(f"There are no rows to evaluate: {paths[0]} has no file with any.")
+
+    def _listing(self, paths: Sequence[str]) -> Any:
+        return self._session.read.load(paths, "binaryFile", recursiveFileLookup=True)
+
+    def _listed(self, pattern: str) -> list[str]:
+        if "**" in pattern:
+            raise InputError(f"Spark takes ** for *. In place of {pattern}, give the folder.")
+        found = sorted(row.path for row in self._listing([pattern]).select("path").collect())
+        return [url for url in found if local.is_data(url, pattern)]
+
+    def _has_match(self, pattern: str) -> bool:
+        try:
+            with explained():
+                self._listing([pattern])
+        except FailedPassError:
+            return False
+        return True
+
+    def _versions_of(self, urls: Sequence[str]) -> dict[str, Any]:
+        """Of those that are not empty."""
+        listing = self._listing(_as_patterns(urls)).where("length > 0")
+        rows = listing.select("path", "length", sql.unix_millis("modificationTime")).collect()
+        return {row.path: row[1:] for row in rows}
+
+    def require_unchanged(self) -> None:
+        with explained("A file changed while it was read"):
+            now = self._versions_of(list(self._versions))
+        for file in self._files:
+            if now.get(url := str(file.location)) != self._versions[url]:
+                raise local.changed_while_read(file)
+
+    def read(self, options: TextOptions) -> tuple[Any, frozenset[str], dict[str, Any]]:
+        """The frame, its columns that had no type, and the types of those from folders."""
+        urls = [str(file.location) for file in self._files]
+        suffixes = Path(min(urls).lower()).suffixes
+        format_ = next((_FORMATS[suffix] for suffix in suffixes if suffix in _FORMATS), "parquet")
+        text = None
+        if format_ == "csv" or options.header or options.separator:
+            format_, text = "csv", SparkText(self._session, _as_patterns(urls), options)
+
+        def load(urls: Sequence[str], **more: Any) -> Any:
+            own = text.options_for(urls[0]) if text else {"encoding": options.encoding}
+            given = {name: value for name, value in (own | more).items() if value is not None}
+            return self._session.read.load(_as_patterns(urls), format_, mode="FAILFAST", **given)
+
+        stored = load(urls[:1] if text else urls, recursiveFileLookup=True).schema
+        taken = {name.casefold() for name in (text or stored).names}
+        names = [name for name in self._files[0].folders() if name.casefold() not in taken]
+        alike = defaultdict(list)
+        for file, url in zip(self._files, urls, strict=True):
+            alike[_layout(file, names), text and text.options_for(url)["escape"]].append(url)
+        frames = [_with_folders(partial(load, own), stored, *key[0]) for key, own in alike.items()]
+        frame = reduce(lambda a, b: a.unionByName(b), frames)
+        as_text = set(names)
+        frame = text.tidied(frame, stored.names) if text else frame
+        if format_ in ("csv", "json"):
+            as_text = {name for name, kind in frame.dtypes if kind == "string"}
+        folders = pl.DataFrame([f.folders() for f in self._files], dict.fromkeys(names, pl.String))
+        return frame, frozenset(as_text), {own.name: Types.of(own).common for own in folders}
+
+
+def _as_patterns(urls: Sequence[str]) -> list[str]:
+    return [re.sub(r"[\\*?\[\]{}]", r"\\\g<0>", url) for url in urls]
+
+
+type _Constants = tuple[tuple[str, str | None], ...]
+
+
+def _layout(
+    file: File, names: Sequence[str]
+) -> tuple[str | None, tuple[str, ...], _Constants, tuple[str, ...]]:
+    """The folder above its innermost partitions, their keys, other keys' values, keys it lacks."""
+    base, keys, values = str(file.location).rpartition("/")[0], list[str](), file.folders()
+    for part in reversed(Path(file.title).parent.parts):
+        found = _PARTITION.fullmatch(part)
+        if not (found and found[1] in set(names) - set(keys) and base.endswith(f"/{part}")):
+            break
+        base, keys = base.removesuffix(f"/{part}"), [found[1], *keys]
+    constants = tuple((name, values[name]) for name in names if name in values and name not in keys)
+    lacking = tuple(name for name in names if name not in values)
+    return base if keys else None, tuple(keys), constants, lacking
+
+
+def _with_folders(
+    load: Any,
+    stored: Any,
+    base: str | None,
+    keys: Sequence[str],
+    constants: _Constants,
+    lacking: Sequence[str],
+) -> Any:
+    """Spark can skip its own partitions. As text, `v=1.1` and `v=1.10` stay apart."""
+    schema = StructType([*stored, *(StructField(key, StringType()) for key in keys)])
+    frame = load(schema=schema, basePath=base, recursiveFileLookup=not keys)
+    added = {name: sql.lit(value) for name, value in constants}
+    for name in lacking:
+        added[name] = sql.raise_error(
+            f"Only some files are in a folder {name}=... Move the others."
+        )
+    return (
+        frame.withColumns({name: own.cast("string") for name, own in added.items()})
+        if added
+        else frame
+    )

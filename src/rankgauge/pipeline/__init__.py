@@ -1,0 +1,1 @@
+"""Turn a source into each objective's columns: joins, filters, expressions and slices."""

@@ -11,9 +11,9 @@ import pytest
 
 import rankgauge as rg
 from rankgauge.config.settings import TextOptions
-from rankgauge.evaluation import runner as evaluation
 from rankgauge.io.files import paths, streams
 from rankgauge.io.opening import open_source
+from rankgauge.pipeline.loading import Reading
 from tests.cases import assert_equal
 from tests.io.test_formats import WRITERS
 
@@ -164,13 +164,13 @@ def rewritten(path, suffix):
 )
 def test_a_file_that_changes_once_it_is_open(suffix, options, change, tmp_path, monkeypatch):
     WRITERS[suffix](pl.concat([ROWS] * 50), path := tmp_path / f"log.{suffix}")
-    report_of = evaluation.report_of
+    size = Reading.size
 
     def after_a_change(*given):
         change(path, suffix)
-        return report_of(*given)
+        return size(*given)
 
-    monkeypatch.setattr(evaluation, "report_of", after_a_change)
+    monkeypatch.setattr(Reading, "size", after_a_change)
     with pytest.raises(rg.InputError, match=f"log.{suffix} changed while it was read"):
         rows_read(path, **options)
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from functools import partial
+from functools import cache, partial
+from math import ceil
 from typing import TYPE_CHECKING, Any
 
 from rankgauge.columns.checks import MOST_ROWS
@@ -13,6 +14,7 @@ from rankgauge.dataflow.local import Local
 from rankgauge.diagnosis import release_large_logs
 from rankgauge.evaluation.request import Request
 from rankgauge.io.opening import open_source
+from rankgauge.io.sizes import Size
 from rankgauge.io.source import Source
 from rankgauge.pipeline.loading import Reading
 from rankgauge.pipeline.plan import named_in
@@ -92,16 +94,19 @@ def opened(
         open_log = partial(open_in_spark, source, settings, stages, spark, with_rows, is_combined)
     else:
         reading = Reading(source, settings, stages)
-        rows, width = reading.size()
-        needed = rows * _bytes_per_row(request, width, in_parts=False)
-        is_small = settings.memory_limit is None and needed < _ALWAYS_FITS and not in_parts
-        room = needed if is_small else memory_limit.room(settings.memory_limit)
-        if needed <= room and rows <= MOST_ROWS and not in_parts:
+        free = cache(partial(memory_limit.room, settings.memory_limit))
+
+        def fits(size: Size) -> bool:
+            needed = size.rows * _bytes_per_row(request, ceil(size.mean), in_parts=False)
+            is_small = settings.memory_limit is None and needed < _ALWAYS_FITS
+            return not in_parts and size.rows <= MOST_ROWS and (is_small or needed <= free())
+
+        if fits(size := reading.size(fits)):
             yield reading
             return
         from rankgauge.pipeline.batched.spilled import open_spilled
 
-        at_once = _part_rows(room, request, width)
+        at_once = _part_rows(free(), request, ceil(size.widest))
         workers = min(max(at_once // _ROWS_WORTH_A_THREAD, 1), thread_count())
         backend = local = Local(min(at_once // workers, MOST_PARTITION_ROWS), workers, folder)
         with_rows |= any(

@@ -38,5 +38,6 @@ def numbered(loaders: Loaders, with_rows: bool, start: int = 0) -> Iterator[Call
 
 
 def of_frames(frames: Iterable[pl.DataFrame], most: int) -> Loaders:
-    for batch in in_batches(((len(frame), frame.to_dict()) for frame in frames), most):
+    slices = (piece for frame in frames for piece in frame.iter_slices(most))
+    for batch in in_batches(((len(piece), piece.to_dict()) for piece in slices), most):
         yield sum(rows for rows, _ in batch), partial(concatenate, [chunk for _, chunk in batch])

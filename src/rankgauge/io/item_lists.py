@@ -16,6 +16,7 @@ from rankgauge.runtime.errors import InputError
 
 LIST_ROW, LIST_POSITION = "list_row", "list_position"
 _PROBED_ROWS = 1_000
+_ITEMS_AT_ONCE = 1 << 20
 _ITEM = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|[^\s,\[\]]+"""
 """Of a list in brackets, as Python, NumPy or JSON writes it."""
 _NULLS = ["null", "NULL", "None", "\\N"]
@@ -55,14 +56,11 @@ def by_item(requests: Source, labels: Sequence[str]) -> Source:
 
         return pl.DataFrame({name: of_items(name) for name in names})
 
-    def read_batches(names: list[str], most: int) -> Loaders:
-        def frames() -> Iterator[pl.DataFrame]:
-            first_row = 0
-            for rows, load in of_requests(stored(names), max(int(most / mean_length()), 1)):
-                yield from items_of(load(), names, first_row).iter_slices(most)
-                first_row += rows
-
-        return batches.of_frames(frames(), most)
+    def frames(names: list[str], most: int = _ITEMS_AT_ONCE) -> Iterator[pl.DataFrame]:
+        first_row = 0
+        for rows, load in of_requests(stored(names), max(int(most / mean_length()), 1)):
+            yield items_of(load(), names, first_row)
+            first_row += rows
 
     def of_requests(names: list[str], most: int) -> Loaders:
         if requests.read_batches:
@@ -72,7 +70,7 @@ def by_item(requests: Source, labels: Sequence[str]) -> Source:
             for name, c in requests.take(names).items()
         }
         _require_equal_rows(whole)
-        return batches.of_frames(pl.DataFrame(whole).iter_slices(most), most)
+        return batches.of_frames([pl.DataFrame(whole)], most)
 
     @cache
     def mean_length() -> float:
@@ -80,19 +78,13 @@ def by_item(requests: Source, labels: Sequence[str]) -> Source:
             return max(float(_as_lists("", load()[labels[0]]).list.len().sum() / (rows or 1)), 1)
         return 1
 
-    def type_of(name: str) -> Any:
-        kind = requests.type_of(name) if name in requests.names else pl.Int64()
-        return getattr(kind, "inner", kind)
-
     return Source(
         [*requests.names, *(n for n in (LIST_ROW, LIST_POSITION) if n not in requests.names)],
         requests.as_text,
         lambda names: items_of(requests.take(stored(names)), names, 0).to_dict(),
-        lambda: int(requests.rows * mean_length()),
-        type_of,
-        requests.files,
-        read_batches,
-        rows_are_exact=False,
+        files=requests.files,
+        read_frames=frames,
+        read_batches=lambda names, most: batches.of_frames(frames(names, most), most),
         look_further=requests.look_further,
     )
 

@@ -1,8 +1,10 @@
 """Open any source, in the shape and with the spellings that the settings use."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, Protocol
+
+import polars as pl
 
 from rankgauge.config.settings import TextOptions
 from rankgauge.io.files.multi_file import open_files
@@ -51,11 +53,16 @@ def also_spelt(source: Source, words: Sequence[str]) -> Source:
         for rows, load in source.batches(own(names), most):
             yield rows, lambda load=load: renamed(load(), names)
 
+    def read_frames(names: list[str]) -> Iterator[pl.DataFrame]:
+        assert source.read_frames
+        return (pl.DataFrame(renamed(f.to_dict(), names)) for f in source.read_frames(own(names)))
+
     return replace(
         source,
         names=[*source.names, *stored],
         as_text=[*source.as_text, *(word for word in stored if stored[word] in source.as_text)],
         take=lambda names: renamed(source.take(own(names)), names),
         type_of=lambda name: source.type_of(stored.get(name, name)),
+        read_frames=read_frames,
         read_batches=read_batches,
     )

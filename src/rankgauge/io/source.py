@@ -1,53 +1,75 @@
 """A source is a list of column names and a way to read some of them. A frame is the simplest."""
 
-from collections.abc import Callable, Mapping, Sequence, Sized
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import reduce
 from typing import Any
 
 import polars as pl
 
 from rankgauge.columns.checks import common_length
-from rankgauge.columns.convert import Column, fits_numpy, is_instance
+from rankgauge.columns.convert import Column, is_instance
 from rankgauge.columns.matrix import holds_lists, to_column_or_matrix
 from rankgauge.columns.series import column_to_series
 from rankgauge.io import batches
 from rankgauge.io.batches import Loaders
 from rankgauge.io.failures import within_row_limit
-from rankgauge.io.files.paths import File
+from rankgauge.io.files.file import File
 from rankgauge.io.names import exact_column, require
+from rankgauge.io.sizes import Size, fixed_width, size_in_memory
 from rankgauge.runtime.errors import InputError
 
-_TEXT_BYTES = 40  # of a value that is no number, on average
 
-
-@dataclass(frozen=True)
+@dataclass
 class Source:
     names: Sequence[str]
     as_text: Sequence[str]
     """The columns that have no type in their file."""
     take: Callable[[list[str]], dict[str, Any]]
-    count_rows: Callable[[], int]
-    type_of: Callable[[str], Any]
-    """A column's type in Polars or NumPy, or None. A frame may have too many to list them all."""
+    count_rows: Callable[[], int] | None = None
+    """Counts the rows without reading them, where that is possible."""
+    type_of: Callable[[str], Any] = lambda _: None
+    """A column's type in Polars, or None."""
     files: Sequence[File] = ()
+    read_frames: Callable[[list[str]], Iterator[pl.DataFrame]] | None = None
+    """Yields some columns in frames of bounded size. A source without it is in memory."""
     read_batches: Callable[[list[str], int], "Loaders"] | None = None
-    """Without it, the source is in memory."""
-    rows_are_exact: bool = True
     holds_lists: Callable[[str], bool] = lambda _: False
     look_further: Callable[[], bool] = lambda: False
     """Updates the names, if only a file's first lines have given them. Says whether it did."""
+    rows: int = field(default=0, init=False)
+    """The number of rows, once `measure` has found it."""
+    kept: dict[str, Any] = field(default_factory=dict, init=False)
+    """The columns that `measure` has read, which the next `read` takes."""
 
-    @cached_property
-    def rows(self) -> int:
-        return self.count_rows()
-
-    def row_bytes(self, names: list[str]) -> int:
-        return sum(_width(self.type_of(name)) for name in names)
+    def measure(self, names: list[str], fits: Callable[[Size], bool]) -> Size:
+        """The size of these columns. If that takes reading them, they are kept while they fit."""
+        require(names, self.names)
+        widths = [fixed_width(self.type_of(name)) for name in names]
+        if not self.read_frames:
+            size = reduce(Size.beside, map(size_in_memory, self.take(names).values()), Size())
+        elif self.count_rows and all(widths):
+            size = Size(self.count_rows(), sum(filter(None, widths)))
+        else:
+            size, frames, fitting = Size(), list[pl.DataFrame](), True
+            try:
+                for frame in self.read_frames(names):
+                    size.count(frame)
+                    frames.append(frame)
+                    if not (fitting := fitting and fits(size)):
+                        frames.clear()
+            except InputError:  # such as a fraction after many whole numbers
+                if not self.look_further():
+                    raise
+                frames.clear()
+                return self.measure(names, fits)
+            self.kept = pl.concat(frames, how="vertical_relaxed").to_dict() if frames else {}
+        self.rows = size.rows
+        return size
 
     def read(self, names: list[str]) -> dict[str, Column]:
         require(names, self.names)
-        taken = self.take(names)
+        taken, self.kept = self.kept if self.kept.keys() >= set(names) else self.take(names), {}
         # Each is let go once it is converted, so that no more than one is in memory twice.
         columns = {name: to_column_or_matrix(f"Column {name!r}", taken.pop(name)) for name in names}
         common_length(list(columns.values()))
@@ -58,7 +80,7 @@ class Source:
         if self.read_batches:
             return self.read_batches(names, most_rows)
         columns = {name: _as_series(column) for name, column in self.read(names).items()}
-        return batches.of_frames(pl.DataFrame(columns).iter_slices(most_rows), most_rows)
+        return batches.of_frames([pl.DataFrame(columns)], most_rows)
 
 
 def as_series(name: str, values: Any) -> pl.Series:
@@ -72,15 +94,6 @@ def _as_series(column: Column) -> pl.Series:
     return series
 
 
-def _width(kind: Any) -> int:
-    if isinstance(kind, pl.DataType):
-        if isinstance(kind, pl.Array | pl.List):
-            return getattr(kind, "size", 8) * _width(kind.inner)
-        empty = pl.Series(dtype=kind).to_physical()
-        kind = empty.to_numpy().dtype if fits_numpy(empty.dtype) else None
-    return int(kind.itemsize) if getattr(kind, "kind", "O") in "biufmM" else _TEXT_BYTES
-
-
 def open_frame(source: Any) -> Source:
     if isinstance(source, pl.LazyFrame):
         return _open_query(source)
@@ -89,18 +102,6 @@ def open_frame(source: Any) -> Source:
         present,
         [],
         lambda names: {name: column_at(present.index(name)) for name in names},
-        lambda: (
-            max(
-                (len(c) for at in range(len(present)) if isinstance(c := column_at(at), Sized)),
-                default=0,
-            )
-            if isinstance(source, Mapping)
-            else len(source)
-        ),
-        lambda name: (
-            getattr(column_at(present.index(name)), "dtype", None) if name in present else None
-        ),
-        rows_are_exact=False,
         holds_lists=lambda name: holds_lists(column_at(present.index(name))),
     )
 
@@ -120,6 +121,7 @@ def _open_query(query: pl.LazyFrame) -> Source:
         lambda names: of(names).collect().to_dict(),
         count_rows,
         schema.get,
+        read_frames=lambda names: of(names).collect_batches(),
         read_batches=lambda names, most: batches.of_frames(
             of(names).collect_batches(chunk_size=most), most
         ),

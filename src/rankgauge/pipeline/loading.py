@@ -1,7 +1,7 @@
 """Read the log once, join the other tables to it, and apply its filters."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from rankgauge.config.settings import Join, Settings, listed
 from rankgauge.dataflow.chunks import merged
 from rankgauge.io.item_lists import by_item
 from rankgauge.io.opening import also_spelt, open_source
+from rankgauge.io.sizes import Size
 from rankgauge.io.source import Source
 from rankgauge.pipeline import joins
 from rankgauge.pipeline.lineage import Lineage
@@ -115,16 +116,17 @@ class Reading:
         conditions = listed(settings.where)
         self.early = [text for text in conditions if set(names.stored_in([text])) <= set(log.names)]
 
-    def size(self) -> tuple[int, int]:
-        """The rows, perhaps roughly, and the bytes of one after the joins."""
-        rows, width = self.log.rows, self.log.row_bytes(self.own_columns)
+    def size(self, fits: Callable[[Size], bool]) -> Size:
+        """The log's size after the joins. What is read to measure it is kept, if it all fits."""
+        size = Size().beside(self.log.measure(self.own_columns, fits))
         for table in self.tables:
             with joins.blaming(table.title):
-                rows, width = (
-                    max(rows, table.source.rows),
-                    width + table.source.row_bytes(table.columns),
-                )
-        return rows, width
+                own = table.source.measure(table.columns, lambda own: fits(size.beside(own)))  # noqa: B023
+            size = size.beside(own)
+        if not fits(size):
+            for source in (self.log, *(table.source for table in self.tables)):
+                source.kept.clear()
+        return size
 
     def refuse_hollow(self, title: str, hollow: set[str]) -> None:
         for text in choosing_rows(self.settings, self.stages):

@@ -1,8 +1,10 @@
 """Read CSV and its relatives. Every field is read as text, so that ids stay as written."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, cached_property
 from itertools import islice
+from typing import Any
 
 import polars as pl
 
@@ -10,7 +12,7 @@ from rankgauge.config.settings import TextOptions, listed
 from rankgauge.io.failures import first_line
 from rankgauge.io.files import quoting, streams
 from rankgauge.io.files.dialect import DECIMAL_COMMA, QUOTED, dialect_of
-from rankgauge.io.files.paths import File
+from rankgauge.io.files.file import File
 from rankgauge.runtime.errors import InputError, prefixed
 from rankgauge.runtime.threads import streamed
 
@@ -18,7 +20,7 @@ _END = b"\x03"
 
 
 class Delimited:
-    rows_are_exact = False
+    rows: int | None = None
 
     def __init__(self, file: File, options: TextOptions) -> None:
         self.file, self._encoding = file, options.encoding
@@ -27,8 +29,7 @@ class Delimited:
             streams.decoded(sample), options.separator, listed(options.header)
         )
         self.names = self.dialect.names
-        self.types = dict.fromkeys(self.names, pl.String())
-        self.rows = streams.rough_rows(file, sample)
+        self.types: dict[str, Any] = dict.fromkeys(self.names, pl.String())
         self._separator = self.dialect.separator.encode()
         self._syntax = quoting.Syntax(
             self._separator, len(self.names), '"' if self.dialect.quotes else None
@@ -89,6 +90,8 @@ class Delimited:
 
     def _rows_of(self, block: bytes, marks: set[bytes]) -> pl.DataFrame:
         width = len(self.names)
+        if block.count(b"\n") * width > len(block):  # Polars would fill each line up to the width
+            block = self._without_blank_lines(block)
         table = self._parse(block, width)
         last = table.to_series(width - 1)
         if not last.null_count() and not (marks and last.str.strip_chars().eq("").any()):
@@ -100,6 +103,15 @@ class Delimited:
         if ends.select((filled & pl.nth(width).is_null()).any()).item():
             raise pl.exceptions.ComputeError("a line has too few fields")
         return table.filter(filled)
+
+    def _without_blank_lines(self, block: bytes) -> bytes:
+        """Raises if a row is short, as Polars would only after it had filled them all up."""
+        quoted = rb'"[^"]*+"' if self.dialect.quotes else rb"(?!)"
+        blank = rb"(%b)|\n[ \t\r\n%b]*(?=\n)" % (quoted, re.escape(self._separator))
+        block = re.sub(blank, rb"\1", b"\n" + block)[1:]
+        if self._syntax.cut(block)[1]:
+            raise pl.exceptions.ComputeError("a line has too few fields")
+        return block
 
     def _values(self, table: pl.DataFrame, name: str, marks: set[bytes]) -> pl.Series:
         values = table.to_series(self.names.index(name))

@@ -14,6 +14,7 @@ from rankgauge.runtime.errors import InputError
 HIVE = "\x01"
 _SEPARATORS = (HIVE, "\t", ",", ";", "|")
 _SAMPLED_ROWS = 200
+_MOST_COLUMNS = 100_000
 _NUMBER = re.compile(r"[+-]?[\d.,]*\d([eE][+-]?\d+)?|\\N")
 DECIMAL_COMMA = r"^([+-]?\d+),(\d+([eE][+-]?\d+)?)$"
 _LIST_OF_NUMBERS = re.compile(r"\[\s*([-\d.]|true|false)[\w\s,.+-]*\]|.*\x02.*", re.I)
@@ -63,6 +64,8 @@ def dialect_of(text: str, separator: str | None, names: Sequence[str]) -> Dialec
             "tabs, semicolons or bars between them, or the separator that --separator gives."
         )
     dialect = max(found, key=lambda pair: pair[0])[1]
+    if len(dialect.names) > _MOST_COLUMNS:
+        raise InputError(f"It has more than {_MOST_COLUMNS:,} columns. Export only those in use.")
     if not names and _are_values(dialect.names):
         raise InputError(
             f"Its first line, {dialect.separator.join(dialect.names)[:60]!r}, holds values and no "

@@ -14,17 +14,17 @@ from rankgauge.dataflow.chunks import Chunk
 from rankgauge.dataflow.local import in_batches
 from rankgauge.io import batches
 from rankgauge.io.failures import READ_ERRORS, blaming
-from rankgauge.io.files import remote, streams
+from rankgauge.io.files import remote
 from rankgauge.io.files.delimited import Delimited, share_escape
-from rankgauge.io.files.paths import File
+from rankgauge.io.files.file import File
+from rankgauge.io.files.formats import TEXT, Format, Reader, format_of
 from rankgauge.io.files.scanned import Scanned, collect_whole
-from rankgauge.io.files.streamed import ArrowStream, JsonLines, Orc, share_keys
+from rankgauge.io.files.streamed import JsonLines, share_keys
 from rankgauge.io.names import exact_column, require, spelling_in
+from rankgauge.io.sizes import fixed_width
 from rankgauge.io.source import Source
 from rankgauge.runtime.errors import InputError, prefixed
 from rankgauge.runtime.threads import blocks, streamed
-
-type Opened = Scanned | Delimited | JsonLines | Orc | ArrowStream
 
 _DAMAGED = "It may be damaged or cut short. Write it again, or move it out of the folder."
 _REMOTE = (
@@ -58,8 +58,8 @@ def _blaming(file: File) -> Iterator[None]:
 
 def _formats(
     files: Sequence[File], options: TextOptions, temp_dir: str | None
-) -> list[tuple[File, streams.Format]]:
-    found: list[tuple[File, streams.Format]] = []
+) -> list[tuple[File, Format]]:
+    found: list[tuple[File, Format]] = []
     has_match = cache(remote.has_match)
     remote.refuse_tables(files, has_match)  # Polars would fail on their metadata
     for given in files:
@@ -67,23 +67,19 @@ def _formats(
             file = given.as_it_is_now()
             if isinstance(file.location, str):
                 found += remote.files_at(file.location, options, temp_dir).items()
-            elif format_ := streams.format_of(file):  # Hive leaves an empty one for an idle task
+            elif format_ := format_of(file):  # Hive leaves an empty one for an idle task
                 found.append((file, format_))
     remote.refuse_tables((file for file, _ in found), has_match)
     return found
 
 
-def _open(file: File, format_: streams.Format, options: TextOptions) -> Opened:
+def _open(file: File, format_: Format, options: TextOptions) -> Reader:
     with _blaming(file):
-        if format_ == "text":
-            return Delimited(file, options)
-        if options.header:
-            raise InputError(f"It is {format_}, which names its own columns. Leave the names out.")
-        if format_ == "JSON Lines":
-            return JsonLines(file, options.encoding)
-        if format_ in ("Parquet", "Arrow"):
-            return Scanned(file, format_ == "Parquet")
-        return Orc(file) if format_ == "ORC" else ArrowStream(file)
+        if options.header and format_ is not TEXT:
+            raise InputError(
+                f"It is {format_.name}, which names its own columns. Leave the names out."
+            )
+        return format_.reader(file, options)
 
 
 def open_files(files: Sequence[File], options: TextOptions, temp_dir: str | None) -> Source:
@@ -99,12 +95,12 @@ def open_files(files: Sequence[File], options: TextOptions, temp_dir: str | None
     first, *others = formats
     for other in (file for file in others if formats[file] != formats[first]):
         raise InputError(
-            f"{first} is {formats[first]} but {other} is {formats[other]}. Pick files of one "
-            "format, with a glob such as '*.parquet' or '*.csv'."
+            f"{first} is {formats[first].name} but {other} is {formats[other].name}. Pick files "
+            "of one format, with a glob such as '*.parquet' or '*.csv'."
         )
     at_once = _FETCHED_AT_ONCE if others and isinstance(first.location, str) else 1
     opened = list(streamed(lambda file: _open(file, formats[file], options), formats, at_once))
-    return _MultiFile([own for own in opened if own.rows] or opened).source()
+    return _MultiFile([own for own in opened if own.rows != 0] or opened).source()
 
 
 def _family(kind: Any) -> object:
@@ -126,7 +122,7 @@ def _widest(kinds: list[Any]) -> Any:
 
 
 class _MultiFile:
-    def __init__(self, files: Sequence[Opened]) -> None:
+    def __init__(self, files: Sequence[Reader]) -> None:
         self._files, self._first = files, files[0]
         self._in_paths = [n for n in self._first.file.folders() if n not in self._first.types]
         self._unread = [own for own in files if isinstance(own, JsonLines)]
@@ -152,22 +148,21 @@ class _MultiFile:
         return bool(unread)
 
     def source(self) -> Source:
-        is_scanned = isinstance(self._first, Scanned)
         return Source(
             self._names,
             self._as_text,
-            self._collect if is_scanned else self._take,
-            self._rows,
+            self._take,
+            None if self._first.rows is None else self._rows,
             self.type_of,
             [own.file for own in self._files],
-            self._slices if is_scanned else self._batches,
-            self._first.rows_are_exact,
+            self._frames,
+            self._batches,
             self._holds_lists,
             self._look_further,
         )
 
     def _rows(self) -> int:
-        return sum(own.rows for own in self._files)
+        return sum(own.rows or 0 for own in self._files)
 
     def _holds_lists(self, name: str) -> bool:
         first = self._first
@@ -175,7 +170,7 @@ class _MultiFile:
             return name in first.types and first.dialect.holds_lists(name)
         return name in first.types and isinstance(self.type_of(name), pl.List | pl.Array)
 
-    def _stored(self, own: Opened, name: str) -> str | None:
+    def _stored(self, own: Reader, name: str) -> str | None:
         """The file's spelling; None for a column of its folders."""
         if (stored := spelling_in(name, own.names)) is None and name in own.file.folders():
             return None
@@ -213,7 +208,7 @@ class _MultiFile:
             f"{first}. Save both with one type."
         )
 
-    def _columns(self, own: Opened, names: list[str]) -> list[pl.Expr]:
+    def _columns(self, own: Reader, names: list[str]) -> list[pl.Expr]:
         columns = []
         for name in names:
             stored = self._stored(own, name)
@@ -222,30 +217,49 @@ class _MultiFile:
             columns.append(column.cast(self.type_of(name)).alias(name))
         return columns
 
-    def _frames(self, names: list[str]) -> Iterator[pl.DataFrame]:
+    def _in_file(self, own: Reader, names: list[str]) -> list[str]:
+        stored = [spelt for name in names if (spelt := self._stored(own, name))]
+        return list(dict.fromkeys(stored)) or own.names[:1]
+
+    def _are_scanned(self, names: list[str]) -> bool:
+        """Whether one Polars query reads these columns of all files."""
+        varies = not all(fixed_width(self.type_of(name)) for name in names)
         for own in self._files:
-            assert not isinstance(own, Scanned)
-            stored = [spelt for name in names if (spelt := self._stored(own, name))]
-            columns = self._columns(own, names)
+            stored = self._in_file(own, names) if varies else []
+            if not isinstance(own, Scanned):
+                return False
+            if varies:
+                with _blaming(own.file):
+                    if own.needs_pyarrow(stored):
+                        return False
+        return True
+
+    def _frames(self, names: list[str]) -> Iterator[pl.DataFrame]:
+        for name in names:  # one may widen the type of another
+            self.type_of(name)
+        if self._are_scanned(names):
+            with self._blaming_one_of(names, self._files):
+                yield from self._query(names, self._files).collect_batches()
+            return
+        for own in self._files:
+            stored, columns = self._in_file(own, names), self._columns(own, names)
             with _blaming(own.file):
-                for frame in own.frames(list(dict.fromkeys(stored)) or own.names[:1]):
+                for frame in own.frames(stored):
                     yield frame.select(columns)
 
     def _take(self, names: list[str]) -> dict[str, Any]:
-        for name in names:  # one may widen the type of another
-            self.type_of(name)
+        if isinstance(self._first, Scanned):
+            with self._blaming_one_of(names, self._files):
+                return collect_whole(self._query(names, self._files), self._rows())
+        frames = list(self._frames(names))
         empty = pl.DataFrame(schema={name: self.type_of(name) for name in names})
-        try:
-            return pl.concat([empty, *self._frames(names)]).to_dict()
-        except InputError:  # such as a fraction after many whole numbers
-            if not self._look_further():
-                raise
-        return self._take(names)
+        return pl.concat([empty, *frames]).to_dict()
 
     def _batches(self, names: list[str], most: int) -> batches.Loaders:
         self._look_further()  # all batches must have the same types
-        frames = (piece for frame in self._frames(names) for piece in frame.iter_slices(most))
-        return batches.of_frames(frames, most)
+        if self._are_scanned(names):
+            return self._slices(names, most)
+        return batches.of_frames(self._frames(names), most)
 
     def _query(self, names: list[str], files: Sequence[Any]) -> Any:
         """Files that are alike are scanned together, which is quicker."""
@@ -261,7 +275,7 @@ class _MultiFile:
         )
 
     @contextmanager
-    def _blaming_one_of(self, names: list[str], files: Sequence[Opened]) -> Iterator[None]:
+    def _blaming_one_of(self, names: list[str], files: Sequence[Reader]) -> Iterator[None]:
         """Polars seldom says which file is at fault."""
         try:
             with _unchanged([own.file for own in files]):
@@ -274,17 +288,13 @@ class _MultiFile:
             with _blaming(files[-1].file):
                 raise
 
-    def _collect(self, names: list[str]) -> dict[str, Any]:
-        with self._blaming_one_of(names, self._files):
-            return collect_whole(self._query(names, self._files), self._rows())
-
     def _slices(self, names: list[str], most: int) -> Iterator[tuple[int, Callable[[], Chunk]]]:
-        def load(files: list[Opened], span: slice | None) -> Chunk:
+        def load(files: list[Reader], span: slice | None) -> Chunk:
             with self._blaming_one_of(names, files):
                 query = self._query(names, files)
                 return dict((query if span is None else query[span]).collect().to_dict())
 
-        for batch in in_batches(((own.rows, own) for own in self._files), most):
+        for batch in in_batches(((own.rows or 0, own) for own in self._files), most):
             rows, files = sum(rows for rows, _ in batch), [own for _, own in batch]
             if rows <= most:
                 yield rows, partial(load, files, None)

@@ -9,11 +9,11 @@ from typing import Literal
 
 import numpy as np
 
+from rankgauge.io.files.streams import LONGEST_LINE
 from rankgauge.runtime.errors import InputError, counted
 
 type Escape = Literal['"', "\\"]
 
-_LONGEST_ROW = 1 << 24  # bytes; beyond them, a quote is taken to be left open
 _INSIDE_QUOTES = {'"': rb'[^"]*+(?:""[^"]*+)*+', "\\": rb'[^"\\]*+(?:\\.[^"\\]*+)*+'}
 _ESCAPED_QUOTE = re.compile(rb'\\(?<!\\\\)(?:\\\\)*+"')
 _QUOTE_ADVICE = (
@@ -84,7 +84,7 @@ class Syntax:
     def goes_on(self, rest: bytes) -> bool:
         """Whether later lines may complete this row."""
         is_open = self._compile(rb'(?:%(field)b%(sep)b)*+"%(inside)b').fullmatch(rest)
-        return bool(is_open) and len(rest) < _LONGEST_ROW
+        return bool(is_open) and len(rest) < LONGEST_LINE  # or else the quote was left open
 
     def standard(self, rows: bytes) -> bytes:
         """The same rows in RFC 4180, on the same lines."""

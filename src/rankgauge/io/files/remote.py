@@ -1,7 +1,6 @@
 """Files at URLs, which Polars lists and fetches with its own settings and credentials."""
 
 from collections.abc import Callable, Iterable
-from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -9,35 +8,29 @@ import polars as pl
 
 from rankgauge.config.settings import TextOptions
 from rankgauge.io.failures import READ_ERRORS
-from rankgauge.io.files.paths import Copies, File, is_data
-from rankgauge.io.files.streams import Format, format_of
-from rankgauge.io.files.tables import TEXT_SUFFIXES, refuse_remote_tables
+from rankgauge.io.files.file import Copies, File
+from rankgauge.io.files.formats import PARQUET, TEXT, Format, format_by_suffix, format_of
+from rankgauge.io.files.paths import is_data
+from rankgauge.io.files.tables import refuse_remote_tables
 from rankgauge.runtime.errors import InputError
 
 _FILE = "\0file"
-_ARROW = {".arrow", ".feather", ".ipc"}
 
 
 def files_at(url: str, options: TextOptions, temp_dir: str | None) -> dict[File, Format]:
     """The suffix gives the format. A folder holds Parquet, unless text is described."""
     is_web = _is_web(url)  # where a question mark is no wildcard
-    suffix = Path(urlsplit(url).path if is_web else url).suffix.lower()
-    if suffix == ".orc" or options.encoding:
-        what = "ORC" if suffix == ".orc" else "text with an encoding"
+    named = format_by_suffix(urlsplit(url).path if is_web else url)
+    named = named or (TEXT if options.header or options.separator else PARQUET)
+    if options.encoding or (named.magic and not named.listing):
+        what = "text with an encoding" if options.encoding else named.name
         raise InputError(f"Polars cannot fetch {what}. Copy the files here, or pipe one to '-'.")
     listing: dict[str, Any] = {"glob": not is_web, "include_file_paths": _FILE}
-    if suffix in TEXT_SUFFIXES or (suffix != ".parquet" and (options.header or options.separator)):
+    if named.listing:
+        files = dict.fromkeys(_listed(url, named.listing(url, **listing)), named)
+    else:
         copies = _copies_of_text(url, pl.scan_lines(url, **listing), Copies(temp_dir))
         files = {copy: format_ for copy in copies if (format_ := format_of(copy))}
-    elif suffix in _ARROW:
-        files = dict.fromkeys(
-            _listed(url, pl.scan_ipc(url, hive_partitioning=False, **listing)), "Arrow"
-        )
-    else:
-        listing |= {"hidden_file_prefix": (".", "_"), "schema": {}, "extra_columns": "ignore"}
-        files = dict.fromkeys(
-            _listed(url, pl.scan_parquet(url, hive_partitioning=False, **listing)), "Parquet"
-        )
     if not files:
         raise InputError("No file with rows matches it. Check the URL.")
     return files

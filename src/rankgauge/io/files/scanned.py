@@ -1,32 +1,98 @@
 """Read the formats that Polars scans: Parquet and Arrow files, here or at a URL."""
 
+from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from rankgauge._types import Array
 from rankgauge.columns.convert import fits_numpy
-from rankgauge.io.files.paths import File
+from rankgauge.config.settings import TextOptions
+from rankgauge.io.files.file import File
+from rankgauge.io.names import exact_column
 from rankgauge.runtime.errors import InputError
 
+_LARGE_ROW_GROUP = 1 << 24  # bytes; Polars decodes a dozen ahead
+_MOST_BATCH_ROWS = 1 << 16
 
-class Scanned:
-    rows_are_exact = True
 
-    def __init__(self, file: File, is_parquet: bool) -> None:
-        self.file, self._is_parquet = file, is_parquet
-        query = self.scan([file])
-        self.types = dict(query.collect_schema())
+class Scanned(ABC):
+    scanner: Callable[..., pl.LazyFrame]
+    rows: int | None
+
+    def __init__(self, file: File, _: TextOptions) -> None:
+        self.file, query = file, self.scan([file])
+        self.types: dict[str, Any] = dict(query.collect_schema())
         self.names, self.rows = list(self.types), int(query.select(pl.len()).collect().item())
 
     def scan(self, files: Sequence[File]) -> pl.LazyFrame:
-        """Of files like this one."""
-        locations = [_url_of(file.location) for file in files]
-        scan = pl.scan_parquet if self._is_parquet else pl.scan_ipc
-        return scan(locations, glob=False, hive_partitioning=False)
+        """One query over files that are like this one."""
+        return self.scanner([_url_of(file.location) for file in files], glob=False)
+
+    def frames(self, names: list[str]) -> Iterator[pl.DataFrame]:
+        if self.needs_pyarrow(names):
+            return map(pl.DataFrame, self._record_batches(names))
+        return self.scan([self.file]).select(map(exact_column, names)).collect_batches()
+
+    @abstractmethod
+    def _record_batches(self, names: list[str]) -> Iterator[Any]:
+        """Yields these columns as PyArrow reads them."""
+
+    def needs_pyarrow(self, names: list[str]) -> bool:
+        """Whether Polars might hold too much of these columns at once. PyArrow reads less."""
+        return isinstance(self.file.location, Path) and "Int128" not in str(self.types)
+
+
+class Parquet(Scanned):
+    scanner = staticmethod(partial(pl.scan_parquet, hive_partitioning=False))
+    listing = staticmethod(
+        partial(scanner, hidden_file_prefix=(".", "_"), schema={}, extra_columns="ignore")
+    )
+
+    def _open(self) -> Any:
+        from pyarrow.parquet import ParquetFile
+
+        return ParquetFile(self.file.location, buffer_size=1 << 20, pre_buffer=False)
+
+    def _row_groups(self, names: list[str]) -> Iterator[tuple[int, int]]:
+        """Yields each row group's rows, and its bytes as Polars holds them."""
+        with self._open() as opened:
+            footer, paths = opened.metadata, opened.reader.column_paths
+        leaves = [at for at, path in enumerate(paths) if path[0] in names]
+        for group in map(footer.row_group, range(footer.num_row_groups)):
+            chunks = map(group.column, leaves)
+            size = sum(
+                c.total_uncompressed_size + 8 * (c.num_values - group.num_rows) for c in chunks
+            )
+            yield group.num_rows, size
+
+    def needs_pyarrow(self, names: list[str]) -> bool:
+        return super().needs_pyarrow(names) and any(
+            size > _LARGE_ROW_GROUP for _, size in self._row_groups(names)
+        )
+
+    def _record_batches(self, names: list[str]) -> Iterator[Any]:
+        with self._open() as opened:
+            for at, (rows, size) in enumerate(self._row_groups(names)):
+                most = min(rows * _LARGE_ROW_GROUP // (size + 1) + 1, _MOST_BATCH_ROWS)
+                yield from opened.iter_batches(most, [at], names)
+
+
+class ArrowFile(Scanned):
+    scanner = staticmethod(partial(pl.scan_ipc, hive_partitioning=False))
+
+    def _record_batches(self, names: list[str]) -> Iterator[Any]:
+        import pyarrow as pa
+
+        options = pa.ipc.IpcReadOptions(included_fields=list(map(self.names.index, names)))
+        with pa.OSFile(str(self.file.location)) as stream:
+            opened = pa.ipc.open_file(stream, options=options)
+            yield from map(opened.get_batch, range(opened.num_record_batches))
 
 
 def _url_of(location: Path | str) -> str:

@@ -6,31 +6,33 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any
 
+import numpy as np
 import polars as pl
 
+from rankgauge.config.settings import TextOptions
 from rankgauge.io.failures import first_line
 from rankgauge.io.files import streams
-from rankgauge.io.files.paths import File
+from rankgauge.io.files.file import File
 from rankgauge.io.names import spelling_in
 from rankgauge.runtime.errors import InputError
 from rankgauge.runtime.threads import streamed
 
+_DEEPEST = 64  # Polars takes time and memory that grow with the square of the depth or faster
+_NO_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}\n'))
+
 
 class JsonLines:
-    """Its keys and types are those of its first lines, until `look_further` has read it all."""
+    """A file whose keys and types are those of its first lines, until `look_further` reads all."""
 
-    rows_are_exact = False
+    rows: int | None = None
 
-    def __init__(self, file: File, encoding: str | None) -> None:
-        self.file, self._encoding = file, encoding
-        sample = streams.sample_of(file, encoding)
-        self.rows = streams.rough_rows(file, sample)
-        self.types = dict(self._parse(None, 0, sample).schema)
+    def __init__(self, file: File, options: TextOptions) -> None:
+        self.file, self._encoding = file, options.encoding
+        self.types = dict(self._parse(None, 0, streams.sample_of(file, self._encoding)).schema)
         self.names = list(self.types)
 
     def look_further(self) -> None:
-        empty = [frame.clear() for frame in self._parsed(None)]
-        self.types = dict(pl.concat(empty, how="diagonal_relaxed").schema)
+        self.types = dict(pl.concat(self._parsed(None), how="diagonal_relaxed").schema)
         self.names = list(self.types)
 
     def frames(self, names: list[str]) -> Iterator[pl.DataFrame]:
@@ -43,12 +45,18 @@ class JsonLines:
         return streamed(lambda pair: self._parse(types, *pair), blocks, streams.PARSED_AT_ONCE)
 
     def _parse(self, types: dict[str, Any] | None, at: int, block: bytes) -> pl.DataFrame:
+        """The columns with these types; without types, the block's schema as an empty frame."""
         try:
-            return pl.read_ndjson(block, schema=types, infer_schema_length=None)
+            if types is not None:
+                return pl.read_ndjson(block, schema=types)
+            _require_shallow(block)
+            schema = pl.scan_ndjson(block, infer_schema_length=None).collect_schema()
+            return pl.DataFrame(schema=schema)
         except pl.exceptions.PolarsError as error:
             raise self._fault(at, block, first_line(error)) from None
 
     def _fault(self, at: int, block: bytes, cause: str) -> InputError:
+        _require_shallow(block)
         earlier = islice(streams.blocks_of(self.file, self._encoding), at)
         first = 1 + sum(own.count(b"\n") for own in earlier)
         for number, line in enumerate(io.StringIO(streams.decoded(block)), first):
@@ -65,6 +73,19 @@ class JsonLines:
         return InputError(f"It is not a table: {cause}. Give each key's values one type.")
 
 
+def _require_shallow(block: bytes) -> None:
+    plain = block.replace(b"\\\\", b"").replace(b'\\"', b"") if b"\\" in block else block
+    for line in set(plain.translate(None, _NO_STRUCTURE).split(b"\n")):  # most are alike
+        if len(line) > _DEEPEST:
+            brackets = np.frombuffer(b"".join(line.split(b'"')[::2]), np.uint8)
+            steps = np.isin(brackets, list(b"[{")) * np.int8(2) - np.int8(1)
+            if steps.cumsum(dtype=np.int32).max(initial=0) > _DEEPEST:
+                raise InputError(
+                    f"It has lists or objects nested more than {_DEEPEST} deep. Flatten them, or "
+                    "export only the keys in use."
+                )
+
+
 def share_keys(files: Sequence[JsonLines]) -> None:
     """Writers leave out a key that is null, perhaps in all lines of a file."""
     names = list(dict.fromkeys(name for file in files for name in file.names))
@@ -78,9 +99,9 @@ def _refuse_constant(constant: str) -> float:
 
 
 class Orc:
-    rows_are_exact = True
+    rows: int | None
 
-    def __init__(self, file: File) -> None:
+    def __init__(self, file: File, _: TextOptions) -> None:
         self.file, opened = file, self._open(file)
         self.types = dict(pl.DataFrame(opened.schema.empty_table()).schema)
         self.names, self.rows = list(self.types), opened.nrows
@@ -97,9 +118,9 @@ class Orc:
 
 
 class ArrowStream:
-    rows_are_exact = True
+    rows: int | None
 
-    def __init__(self, file: File) -> None:
+    def __init__(self, file: File, _: TextOptions) -> None:
         import pyarrow as pa
 
         self.file = file

@@ -3,12 +3,10 @@
 import glob
 import re
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import PurePosixPath
 
+from rankgauge.io.files.formats import format_by_suffix
 from rankgauge.runtime.errors import InputError
 from rankgauge.runtime.threads import streamed
-
-TEXT_SUFFIXES = {".csv", ".tsv", ".txt", ".json", ".jsonl", ".ndjson", ".gz", ".zst"}
 
 _MARKS = {
     "_delta_log/": "a Delta Lake",
@@ -47,7 +45,7 @@ def refuse_remote_tables(urls: Sequence[str], has_match: Callable[[str], bool]) 
 
 def _possible_roots(paths: Sequence[str]) -> set[str]:
     """These tables hold no text, so an export that lies in their folder is not theirs."""
-    binary = (path for path in paths if PurePosixPath(path).suffix.lower() not in TEXT_SUFFIXES)
+    binary = (path for path in paths if not (named := format_by_suffix(path)) or named.magic)
     return {root for own in {path.rpartition("/")[0] for path in binary} for root in _upwards(own)}
 
 

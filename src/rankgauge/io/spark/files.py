@@ -14,14 +14,13 @@ from pyspark.sql.types import StringType, StructField, StructType
 from rankgauge.config.settings import TextOptions
 from rankgauge.dataflow.spark import explained
 from rankgauge.io.files import paths as local
-from rankgauge.io.files.paths import File
+from rankgauge.io.files.file import File, changed_while_read
+from rankgauge.io.files.formats import PARQUET, TEXT, format_by_suffix
 from rankgauge.io.files.tables import refuse_remote_tables
 from rankgauge.io.spark.text import SparkText
 from rankgauge.io.text import Types
 from rankgauge.runtime.errors import FailedPassError, InputError
 
-_FORMATS = {".orc": "orc", ".json": "json", ".jsonl": "json", ".ndjson": "json"}
-_FORMATS |= dict.fromkeys([".csv", ".tsv", ".txt"], "csv")
 _PARTITION = re.compile(r"(\w+)=(?:[^%]|%[0-7][0-9A-Fa-f])+")
 """A folder whose name Spark decodes as `File.folders` does."""
 
@@ -81,21 +80,21 @@ class SparkFiles:
             now = self._versions_of(list(self._versions))
         for file in self._files:
             if now.get(url := str(file.location)) != self._versions[url]:
-                raise local.changed_while_read(file)
+                raise changed_while_read(file)
 
     def read(self, options: TextOptions) -> tuple[Any, frozenset[str], dict[str, Any]]:
         """The frame, its columns that had no type, and the types of those from folders."""
         urls = [str(file.location) for file in self._files]
-        suffixes = Path(min(urls).lower()).suffixes
-        format_ = next((_FORMATS[suffix] for suffix in suffixes if suffix in _FORMATS), "parquet")
-        text = None
-        if format_ == "csv" or options.header or options.separator:
-            format_, text = "csv", SparkText(self._session, _as_patterns(urls), options)
+        format_ = TEXT if options.header or options.separator else format_by_suffix(min(urls))
+        if not (format_ := format_ or PARQUET).spark:
+            raise InputError(f"Spark cannot read {format_.name}. Save the log as Parquet.")
+        text = SparkText(self._session, _as_patterns(urls), options) if format_ is TEXT else None
+        reader = partial(self._session.read.load, format=format_.spark, mode="FAILFAST")
 
         def load(urls: Sequence[str], **more: Any) -> Any:
             own = text.options_for(urls[0]) if text else {"encoding": options.encoding}
             given = {name: value for name, value in (own | more).items() if value is not None}
-            return self._session.read.load(_as_patterns(urls), format_, mode="FAILFAST", **given)
+            return reader(_as_patterns(urls), **given)
 
         stored = load(urls[:1] if text else urls, recursiveFileLookup=True).schema
         taken = {name.casefold() for name in (text or stored).names}
@@ -107,7 +106,7 @@ class SparkFiles:
         frame = reduce(lambda a, b: a.unionByName(b), frames)
         as_text = set(names)
         frame = text.tidied(frame, stored.names) if text else frame
-        if format_ in ("csv", "json"):
+        if not format_.magic:
             as_text = {name for name, kind in frame.dtypes if kind == "string"}
         folders = pl.DataFrame([f.folders() for f in self._files], dict.fromkeys(names, pl.String))
         return frame, frozenset(as_text), {own.name: Types.of(own).common for own in folders}

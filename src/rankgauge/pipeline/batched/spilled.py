@@ -35,7 +35,7 @@ def open_spilled(reading: Reading, backend: Local, with_rows: bool) -> tuple[Bat
                 source.batches(names, backend.partition_rows), with_rows, at * _ROWS_PER_TABLE
             )
 
-        return Dataset(backend, (Stream(loaders, source.rows if source.rows_are_exact else None),))
+        return Dataset(backend, (Stream(loaders, source.rows),))
 
     for source in (reading.log, *(table.source for table in reading.tables)):
         source.look_further()  # which may find more text

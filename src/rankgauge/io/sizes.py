@@ -1,0 +1,81 @@
+"""Measure how many bytes a source's rows take."""
+
+from collections.abc import Sized
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from rankgauge.columns.convert import fits_numpy
+
+POINTER_BYTES = 16
+"""The bytes that a text or a list takes besides its content."""
+_WINDOW_BYTES = 1 << 24
+_SAMPLED_STRETCHES, _SAMPLES_PER_STRETCH = 16, 32
+
+
+@dataclass
+class Size:
+    rows: int = 0
+    mean: float = 0
+    """The mean bytes of a row."""
+    widest: float = 0
+    """The mean bytes of a row in the stretch of the source where rows are widest."""
+    _window: tuple[int, int] = (0, 0)
+
+    def count(self, frame: pl.DataFrame) -> None:
+        """Adds the source's next rows. A stretch is long, so that one large value sets no size."""
+        size = sum(map(_bytes_of, frame))
+        self.rows += len(frame)
+        self.mean += (size - self.mean * len(frame)) / max(self.rows, 1)
+        rows, size = self._window = self._window[0] + len(frame), self._window[1] + size
+        if size > _WINDOW_BYTES:
+            self.widest, self._window = max(self.widest, size / rows), (0, 0)
+
+    def beside(self, other: "Size") -> "Size":
+        """The size of a table with the columns of both."""
+        widest = max(self.widest, self.mean) + max(other.widest, other.mean)
+        return Size(max(self.rows, other.rows), self.mean + other.mean, widest)
+
+
+def fixed_width(kind: Any) -> int | None:
+    """The bytes of each value of a Polars or NumPy type, or None if they vary."""
+    if isinstance(kind, pl.DataType):
+        if isinstance(kind, pl.Array):
+            return (width := fixed_width(kind.inner)) and kind.size * width
+        if not (kind.is_numeric() or kind.is_temporal() or kind == pl.Boolean):
+            return None
+        empty = pl.Series(dtype=kind).to_physical()
+        return empty.to_numpy().itemsize if fits_numpy(empty.dtype) else 16
+    return getattr(kind, "itemsize", 8) if getattr(kind, "kind", "O") in "biufmM" else None
+
+
+def _bytes_of(column: pl.Series) -> int:
+    """Counts each repeat of a dictionary's text, since spill files hold them all."""
+    if column.dtype in (pl.Categorical, pl.Enum):
+        column = column.cast(pl.String)
+    return int(column.estimated_size()) + POINTER_BYTES * len(column) * (column.dtype == pl.String)
+
+
+def size_in_memory(column: Any) -> Size:
+    """The size of any library's column, from evenly spaced values where its type does not tell."""
+    rows = _length(column)
+    if width := fixed_width(getattr(column, "dtype", None)):
+        return Size(rows, width * int(np.prod(getattr(column, "shape", ())[1:])))
+    if not rows or isinstance(column, dict) or not hasattr(column, "__getitem__"):
+        return Size(rows)  # reading it will say what is wrong
+    sample = column[:: max(rows // (_SAMPLED_STRETCHES * _SAMPLES_PER_STRETCH), 1)]
+    sizes = list(
+        map(_bytes_of_value, sample.to_pylist() if hasattr(sample, "to_pylist") else sample)
+    )
+    stretches = np.array_split(sizes, max(len(sizes) // _SAMPLES_PER_STRETCH, 1))
+    return Size(rows, float(np.mean(sizes)), max(map(np.mean, stretches)))
+
+
+def _bytes_of_value(value: Any) -> int:
+    return POINTER_BYTES + _length(value) * (1 if isinstance(value, str | bytes) else 8)
+
+
+def _length(value: Any) -> int:
+    return len(value) if isinstance(value, Sized) and getattr(value, "ndim", None) != 0 else 0

@@ -1,5 +1,6 @@
 """A chunk is some rows, as NumPy arrays or Polars series by name. Summaries of chunks add up."""
 
+import pickle
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -19,6 +20,8 @@ from rankgauge.runtime.errors import InputError
 
 type Chunk = dict[str, Any]
 
+POINTER_BYTES = 16
+"""The bytes that a text or a list takes besides its content."""
 MOST_CODES = 1 << 15  # of `buckets.by_code`
 
 
@@ -28,6 +31,22 @@ def length(chunk: Chunk) -> int:
 
 def take(chunk: Chunk, rows: Array | slice) -> Chunk:
     return {name: column[rows] for name, column in chunk.items()}
+
+
+def copied(chunk: Chunk, rows: Array) -> Chunk:
+    """`take` for rows that outlive their chunk: taken text would keep all the chunk's text alive."""
+    return dict(pickle.loads(pickle.dumps(take(chunk, rows))))
+
+
+def bytes_in(chunk: Chunk) -> int:
+    return sum(c.nbytes if isinstance(c, np.ndarray) else bytes_of(c) for c in chunk.values())
+
+
+def bytes_of(column: pl.Series) -> int:
+    """The bytes of a column with each repeat of a dictionary's text, as spill files hold them."""
+    if column.dtype in (pl.Categorical, pl.Enum):
+        column = column.cast(pl.String)
+    return int(column.estimated_size()) + POINTER_BYTES * len(column) * (column.dtype == pl.String)
 
 
 def only(chunk: Chunk, names: Sequence[str]) -> Chunk:
@@ -160,9 +179,9 @@ class Sample:
     def of(cls, chunk: Chunk, size: int) -> "Sample":
         count = length(chunk)
         chosen = np.random.default_rng(count).choice(count, min(size, count), replace=False)
-        return cls(take(chunk, chosen), (np.arange(len(chosen)) + 0.5) / count, size)
+        return cls(copied(chunk, chosen), (np.arange(len(chosen)) + 0.5) / count, size)
 
     def __add__(self, other: "Sample") -> "Sample":
         priorities = np.append(self.priorities, other.priorities)
         kept = priorities.argsort(kind="stable")[: self.size]
-        return Sample(take(concatenate([self.rows, other.rows]), kept), priorities[kept], self.size)
+        return Sample(copied(concatenate([self.rows, other.rows]), kept), priorities[kept], self.size)

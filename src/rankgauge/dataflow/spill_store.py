@@ -19,6 +19,9 @@ from rankgauge._types import Array
 from rankgauge.dataflow.chunks import Chunk, concatenate
 from rankgauge.runtime.errors import FailedPassError
 
+MOST_FILES = 8
+"""The most files that one store holds open. A report may keep its store for long."""
+
 type Address = Sequence[int]
 """A file, a place in it and a size."""
 
@@ -51,10 +54,10 @@ class Store:
 
 
 class SpillFiles(Store):
-    """They have no name and mode 600, so they are gone however the process ends.
+    """A store in files that have mode 600 and no name, so they are gone however the process ends.
 
-    Each thread writes its own, since writes to one file take turns. Reading starts once all
-    writing is done, and takes a file's lock, as Windows cannot read at a place without seeking.
+    Writes to one file take turns, so threads write to several. Reading starts once all writing is
+    done, and takes a file's lock, as Windows cannot read at a place without seeking.
     """
 
     def __init__(self, folder: str) -> None:
@@ -82,17 +85,22 @@ class SpillFiles(Store):
         arrays = [buffer.raw() for buffer in buffers]
         head = pickle.dumps((outline, list(map(len, arrays))))
         with self._explained():
-            if (thread := threading.get_ident()) not in self._file_of_thread:
-                made = tempfile.TemporaryFile(prefix="rankgauge-", dir=self._folder, buffering=0)  # noqa: SIM115
-                with self._lock:
-                    self._file_of_thread[thread] = len(self._files)
-                    self._files.append((self._open.enter_context(made), threading.Lock()))
-            file, _ = self._files[number := self._file_of_thread[thread]]
-            place = file.tell()
-            for data in (memoryview(head), *arrays):
-                while data:
-                    data = data[os.write(file.fileno(), data) :]
+            file, lock = self._files[number := self._own_file()]
+            with lock:
+                place = file.tell()
+                for data in (memoryview(head), *arrays):
+                    while data:
+                        data = data[os.write(file.fileno(), data) :]
         return number, place, len(head)
+
+    def _own_file(self) -> int:
+        with self._lock:
+            threads = self._file_of_thread
+            number = threads.setdefault(threading.get_ident(), len(threads) % MOST_FILES)
+            if number == len(self._files):
+                made = tempfile.TemporaryFile(prefix="rankgauge-", dir=self._folder, buffering=0)  # noqa: SIM115
+                self._files.append((self._open.enter_context(made), threading.Lock()))
+            return number
 
     def get(self, addresses: Sequence[Address]) -> Chunk:
         """Each array is read to its place among those of the other pieces."""

@@ -8,9 +8,8 @@ import numpy as np
 import polars as pl
 
 from rankgauge.columns.convert import fits_numpy
+from rankgauge.dataflow.chunks import POINTER_BYTES, bytes_of
 
-POINTER_BYTES = 16
-"""The bytes that a text or a list takes besides its content."""
 _WINDOW_BYTES = 1 << 24
 _SAMPLED_STRETCHES, _SAMPLES_PER_STRETCH = 16, 32
 
@@ -26,7 +25,7 @@ class Size:
 
     def count(self, frame: pl.DataFrame) -> None:
         """Adds the source's next rows. A stretch is long, so that one large value sets no size."""
-        size = sum(map(_bytes_of, frame))
+        size = sum(map(bytes_of, frame))
         self.rows += len(frame)
         self.mean += (size - self.mean * len(frame)) / max(self.rows, 1)
         rows, size = self._window = self._window[0] + len(frame), self._window[1] + size
@@ -49,13 +48,6 @@ def fixed_width(kind: Any) -> int | None:
         empty = pl.Series(dtype=kind).to_physical()
         return empty.to_numpy().itemsize if fits_numpy(empty.dtype) else 16
     return getattr(kind, "itemsize", 8) if getattr(kind, "kind", "O") in "biufmM" else None
-
-
-def _bytes_of(column: pl.Series) -> int:
-    """Counts each repeat of a dictionary's text, since spill files hold them all."""
-    if column.dtype in (pl.Categorical, pl.Enum):
-        column = column.cast(pl.String)
-    return int(column.estimated_size()) + POINTER_BYTES * len(column) * (column.dtype == pl.String)
 
 
 def size_in_memory(column: Any) -> Size:

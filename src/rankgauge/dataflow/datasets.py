@@ -5,19 +5,30 @@ a dataset or a backend, and must not change their chunk.
 """
 
 from collections.abc import Callable, Iterable, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Protocol
 
 import polars as pl
 
-from rankgauge.dataflow.chunks import MOST_CODES, Chunk, Sample, by_hash, length, merged
+from rankgauge.dataflow.chunks import (
+    MOST_CODES,
+    Chunk,
+    Most,
+    Sample,
+    by_hash,
+    bytes_in,
+    length,
+    merged,
+)
 from rankgauge.runtime.errors import FailedPassError
 
 type Work = Callable[[Chunk], tuple[dict[int, Chunk], Any]]
 """From a chunk: rows to keep, by destination, and a summary."""
 type Change = Callable[[Chunk], Chunk]
 
+_INDEX_BYTES = 16  # that sorting or numbering takes for a row, however narrow
 _SLACK = 1.3  # parts come out uneven
 _SAMPLES_PER_PART, _FEWEST_SAMPLES = 64, 4096
 
@@ -26,7 +37,9 @@ class Backend(Protocol):
     """Sources and stores are its own business."""
 
     partition_rows: int
-    """How many rows may be worked on at once."""
+    """The most rows that a worker may hold in the widest pass, which carries all models."""
+    partition_bytes: int
+    """The most bytes of rows that a worker may hold in a pass that carries few columns."""
     workers: int
 
     def run(self, source: Any, rows: int | None, work: Work, keeps: bool) -> tuple[Any, Any]:
@@ -47,6 +60,13 @@ class Backend(Protocol):
 
     def stacked(self, frames: Sequence[Any], sorted_by: Sequence[str] = ()) -> Any:
         """A column that a frame lacks is null there."""
+
+
+def narrowed(backend: Backend, row_bytes: float) -> Backend:
+    """The same backend, with partitions for a pass whose rows take only so many bytes."""
+    own, rows = copy(backend), int(backend.partition_bytes / (row_bytes + _INDEX_BYTES))
+    own.partition_rows = max(rows, backend.partition_rows)
+    return own
 
 
 def partitions_for(backend: Backend, rows: int) -> int:
@@ -78,7 +98,9 @@ def _counting(changes: Sequence[Change], work: Work, chunk: Chunk) -> tuple[dict
     seen, chunk = length(chunk), changed(changes, chunk)
     kept, summary = work(chunk) if length(chunk) else ({}, None)
     kept = {destination: rows for destination, rows in kept.items() if length(rows)}
-    return kept, (seen, {destination: length(rows) for destination, rows in kept.items()}, summary)
+    sizes = {destination: length(rows) for destination, rows in kept.items()}
+    width = sum(map(bytes_in, kept.values())) / max(sum(sizes.values()), 1)
+    return kept, (seen, (sizes, Most(width), summary))
 
 
 @dataclass(frozen=True)
@@ -100,19 +122,21 @@ class Dataset:
 
     def shuffle(self, work: Work, keeps: bool = True) -> tuple["Shuffled", Any]:
         """The summary is None if there are no rows."""
-        stores, sizes, summary = [], dict[int, int](), None
+        stores: list[Any] = []
+        total = (dict[int, int](), Most(0), None)
         for stream in self.streams:
             counting = partial(_counting, stream.changes, work)
             store, found = self.backend.run(stream.source, stream.rows, counting, keeps)
-            seen, own_sizes, own_summary = found or (0, {}, None)
+            seen, own = found or (0, None)
             if stream.rows not in (None, seen):
                 raise FailedPassError(
                     f"{stream.rows:,} rows went in, but {seen:,} came out. The source changed "
                     "while it was read, or its copy on disk is damaged. Run again."
                 )
-            stores += [store] * bool(own_sizes)
-            sizes, summary = merged(sizes, own_sizes), merged(summary, own_summary)
-        return Shuffled(self.backend, stores, sizes), summary
+            stores += [store] * bool(own and own[0])
+            total = merged(total, own)
+        sizes, widest, summary = total
+        return Shuffled(self.backend, stores, sizes, widest.value), summary
 
     def fold(self, summarise: Callable[[Chunk], Any]) -> Any:
         return self.shuffle(lambda chunk: ({}, summarise(chunk)), keeps=False)[1]
@@ -133,15 +157,20 @@ class Shuffled:
     backend: Backend
     stores: list[Any]
     sizes: dict[int, int]
+    row_bytes: float = 0
+    """The mean bytes of a row, among those of the chunk that kept the widest."""
 
     @property
     def rows(self) -> int:
         return sum(self.sizes.values())
 
     def __add__(self, other: "Shuffled") -> "Shuffled":
-        return Shuffled(
-            self.backend, self.stores + other.stores, merged(dict(self.sizes), other.sizes)
-        )
+        sizes, widest = merged(dict(self.sizes), other.sizes), max(self.row_bytes, other.row_bytes)
+        return Shuffled(self.backend, self.stores + other.stores, sizes, widest)
+
+    def narrowed(self) -> "Shuffled":
+        """The same rows, for passes whose memory follows only the rows' own bytes."""
+        return replace(self, backend=narrowed(self.backend, self.row_bytes))
 
     def only(self, destinations: Iterable[int]) -> "Shuffled":
         return replace(self, sizes={at: self.sizes[at] for at in destinations if at in self.sizes})

@@ -7,19 +7,45 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import partial
-from itertools import groupby
+from itertools import count, groupby
 from operator import itemgetter
 from typing import Any
 
 import polars as pl
 
-from rankgauge.dataflow.chunks import Chunk, concatenate, length, merged
+from rankgauge.dataflow.chunks import Chunk, bytes_in, concatenate, length, merged
 from rankgauge.dataflow.datasets import Work
 from rankgauge.dataflow.spill_store import SpillFiles, Store
 from rankgauge.runtime.threads import streamed
 
 type Source = Callable[[], Iterable[Callable[[], Chunk]]]
 """Gives a loader for each chunk, so that a chunk is loaded by the thread that uses it."""
+
+_SMALL_PIECE_BYTES = 1 << 16  # a smaller piece costs more in Python than on the disk
+_BUFFERED_PARTITIONS, _LEAST_BUFFER_BYTES = 2, 1 << 22
+
+
+class _WriteBuffer:
+    """Joins the small pieces that successive chunks send to each destination."""
+
+    def __init__(self, store: Store, most_rows: int, most_bytes: int) -> None:
+        self._store, self._most_rows, self._most_bytes = store, most_rows, most_bytes
+        self._pieces: dict[int, list[tuple[int, Chunk]]] = {}
+        self._bytes = 0
+
+    def add(self, pieces: dict[int, Chunk], size: int) -> None:
+        for destination, piece in pieces.items():
+            self._pieces.setdefault(destination, []).append((length(piece), piece))
+        self._bytes += size
+        if self._bytes > self._most_bytes:
+            self.flush()
+
+    def flush(self) -> None:
+        for destination, pieces in self._pieces.items():
+            for run in in_batches(pieces, self._most_rows):
+                joined = concatenate([piece for _, piece in run])
+                self._store.enter(destination, length(joined), *self._store.put(joined))
+        self._pieces, self._bytes = {}, 0
 
 
 def _give_back_memory() -> None:
@@ -30,46 +56,58 @@ def _give_back_memory() -> None:
 
 class Local:
     def __init__(
-        self, partition_rows: int = sys.maxsize, workers: int = 1, folder: str | None = None
+        self,
+        partition_rows: int = sys.maxsize,
+        workers: int = 1,
+        folder: str | None = None,
+        partition_bytes: int = 0,
     ) -> None:
         """Without a folder, everything stays in memory."""
         self.partition_rows, self.workers, self._folder = partition_rows, workers, folder
         self._files: weakref.WeakSet[SpillFiles] = weakref.WeakSet()
-        self._passes = 0
+        self.partition_bytes, self._passes = partition_bytes, count(1)
 
     def close(self) -> None:
         for file in list(self._files):
             file.close()
 
     def run(self, source: Source, rows: int | None, work: Work, keeps: bool) -> tuple[Store, Any]:
-        shelf = Store()
+        store = Store()
         if keeps and self._folder is not None:
-            self._files.add(shelf := SpillFiles(self._folder))
+            self._files.add(store := SpillFiles(self._folder))
+        room = max(_BUFFERED_PARTITIONS * self.partition_bytes, _LEAST_BUFFER_BYTES)
+        buffer = _WriteBuffer(store, self.partition_rows, room)
 
-        def one(load: Callable[[], Chunk]) -> tuple[int, list[tuple[int, ...]], Any]:
+        def one(load: Callable[[], Chunk]) -> tuple[int, Callable[[], None], Any]:
             chunk = load()
             kept, summary = work(chunk)
-            return (
-                length(chunk),
-                [(to, length(c), *shelf.put(c)) for to, c in kept.items()],
-                summary,
-            )
+            size = sum(map(bytes_in, kept.values())) if self._folder and len(kept) > 1 else None
+            if size is not None and size < len(kept) * _SMALL_PIECE_BYTES:
+                return length(chunk), partial(buffer.add, kept, size), summary
+            written = [(to, length(piece), *store.put(piece)) for to, piece in kept.items()]
+            return length(chunk), partial(enter, written), summary
+
+        def enter(written: list[tuple[int, ...]]) -> None:
+            if written:
+                buffer.flush()  # a destination's rows stay in their order
+            for entry in written:
+                store.enter(*entry)
 
         total = None
         with (
             self._progress(rows) as advance,
             closing(streamed(one, source(), self.workers)) as done,
         ):
-            for seen, entries, summary in done:  # in order, so that runs repeat
-                for entry in entries:
-                    shelf.enter(*entry)
+            for seen, keep, summary in done:  # in order, so that runs repeat
+                keep()
                 total = merged(total, summary)
                 advance(seen)
                 if self._folder is not None:
                     gc.collect(0)  # a few objects in a cycle can hold a whole part
+        buffer.flush()
         if self._folder is not None:
             _give_back_memory()
-        return shelf, total
+        return store, total
 
     @contextmanager
     def _progress(self, rows: int | None) -> Iterator[Callable[[int], None]]:
@@ -79,8 +117,7 @@ class Local:
         from rich.console import Console
         from rich.progress import Progress
 
-        self._passes += 1
-        title = f"Pass {self._passes}" + (f" over {rows:,} rows" if rows else "")
+        title = f"Pass {next(self._passes)}" + (f" over {rows:,} rows" if rows else "")
         with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
             yield partial(bar.advance, bar.add_task(title, total=rows))
 

@@ -152,8 +152,9 @@ class Spark:
     workers = 2
     """Only the step in which the number of parts grows."""
 
-    def __init__(self, session: Any, partition_rows: int) -> None:
-        self._session, self.partition_rows = session, partition_rows
+    def __init__(self, session: Any, partition_rows: int, partition_bytes: int = 0) -> None:
+        self._session = session
+        self.partition_rows, self.partition_bytes = partition_rows, partition_bytes
         self._stores: weakref.WeakSet[_Store] = weakref.WeakSet()
         self._require_session()
 

@@ -10,7 +10,7 @@ import polars as pl
 from rankgauge.columns.convert import fits_numpy
 from rankgauge.dataflow.chunks import POINTER_BYTES, bytes_of
 
-_WINDOW_BYTES = 1 << 24
+_WINDOW_BYTES, _FEW_ROWS = 1 << 24, 1_000
 _SAMPLED_STRETCHES, _SAMPLES_PER_STRETCH = 16, 32
 
 
@@ -21,11 +21,14 @@ class Size:
     """The mean bytes of a row."""
     widest: float = 0
     """The mean bytes of a row in the stretch of the source where rows are widest."""
+    largest_column: float = 0
+    """The mean bytes of a value in the widest column, where it is widest."""
     _window: tuple[int, int] = (0, 0)
 
     def count(self, frame: pl.DataFrame) -> None:
         """Adds the source's next rows. A stretch is long, so that one large value sets no size."""
-        size = sum(map(bytes_of, frame))
+        size = sum(sizes := list(map(bytes_of, frame)))
+        self.largest_column = max(self.largest_column, max(sizes) / max(len(frame), _FEW_ROWS))
         self.rows += len(frame)
         self.mean += (size - self.mean * len(frame)) / max(self.rows, 1)
         rows, size = self._window = self._window[0] + len(frame), self._window[1] + size
@@ -35,7 +38,8 @@ class Size:
     def beside(self, other: "Size") -> "Size":
         """The size of a table with the columns of both."""
         widest = max(self.widest, self.mean) + max(other.widest, other.mean)
-        return Size(max(self.rows, other.rows), self.mean + other.mean, widest)
+        largest = max(self.largest_column, other.largest_column)
+        return Size(max(self.rows, other.rows), self.mean + other.mean, widest, largest)
 
 
 def fixed_width(kind: Any) -> int | None:
@@ -62,7 +66,8 @@ def size_in_memory(column: Any) -> Size:
         map(_bytes_of_value, sample.to_pylist() if hasattr(sample, "to_pylist") else sample)
     )
     stretches = np.array_split(sizes, max(len(sizes) // _SAMPLES_PER_STRETCH, 1))
-    return Size(rows, float(np.mean(sizes)), max(map(np.mean, stretches)))
+    widest = max(map(np.mean, stretches))
+    return Size(rows, float(np.mean(sizes)), widest, widest)
 
 
 def _bytes_of_value(value: Any) -> int:

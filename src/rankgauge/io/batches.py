@@ -11,7 +11,7 @@ from rankgauge.dataflow.chunks import Chunk, concatenate, length
 from rankgauge.dataflow.local import in_batches
 
 type Loaders = Iterator[tuple[int, Callable[[], Chunk]]]
-"""For each batch: its rows, and a function that loads it."""
+"""Each batch's number of rows, and a function that loads it."""
 
 ROW = "\0row"
 """A column with a number of its own for each row. No name in a file has that character."""

@@ -17,7 +17,7 @@ def first_line(error: BaseException) -> str:
 
 @contextmanager
 def within_row_limit(advice: str) -> Iterator[None]:
-    """Polars' default build counts rows in 32 bits, and has no error class for that."""
+    """Explains the failure of Polars' default build to count rows beyond 32 bits."""
     try:
         yield
     except READ_ERRORS as error:

@@ -18,7 +18,7 @@ LIST_ROW, LIST_POSITION = "list_row", "list_position"
 _PROBED_ROWS = 1_000
 _ITEMS_AT_ONCE = 1 << 20
 _ITEM = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|[^\s,\[\]]+"""
-"""Of a list in brackets, as Python, NumPy or JSON writes it."""
+"""One item of a list in brackets, as Python, NumPy or JSON writes it."""
 _NULLS = ["null", "NULL", "None", "\\N"]
 
 
@@ -30,7 +30,7 @@ def unequal_lists(place: str, lengths: dict[str, int]) -> InputError:
 
 
 def by_item(requests: Source, labels: Sequence[str]) -> Source:
-    """`labels` are columns of lists, which set the number of a request's items."""
+    """The source with a row for each item. The lists in `labels` set the number of items."""
 
     def stored(names: list[str]) -> list[str]:
         return list(dict.fromkeys([*labels, *(name for name in names if name in requests.names)]))
@@ -94,7 +94,7 @@ def _require_equal_rows(columns: dict[str, Any]) -> None:
 
 
 def _are_lists(text: Any) -> bool:
-    """A file's first lines may have had only nulls."""
+    """Whether a text column holds lists. Its first lines may have had only nulls."""
     if not isinstance(text, pl.Series) or text.dtype != pl.String:
         return False
     in_brackets = text.str.starts_with("[") & text.str.ends_with("]")
@@ -135,7 +135,7 @@ def _as_lists(name: str, column: Any) -> pl.Series:
 
 
 def _common_lengths(lists: dict[str, pl.Series], first_row: int) -> Any:
-    """A null in place of a list is a null for each item."""
+    """Each request's number of items. A null in place of a list is a null for each item."""
     own = np.array([c.list.len().cast(pl.Int64).fill_null(-1).to_numpy() for c in lists.values()])
     lengths = own.max(axis=0, initial=0)
     if (unequal := ((own != lengths) & (own >= 0)).any(axis=0)).any():

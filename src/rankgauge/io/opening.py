@@ -14,7 +14,7 @@ from rankgauge.io.source import Source, open_frame
 
 
 class Listed(Protocol):
-    """What every kind of source tells of its columns."""
+    """The facts that every kind of source gives about its columns."""
 
     @property
     def names(self) -> Sequence[str]: ...
@@ -37,7 +37,7 @@ def lists_among(log: Listed, words: Sequence[str]) -> list[str]:
 
 
 def also_spelt(source: Source, words: Sequence[str]) -> Source:
-    """A file's columns also go by those `words` that differ only in letter case."""
+    """The source, whose files' columns also go by the `words` that differ only in case."""
     free = (word for word in words if source.files and word not in source.names)
     stored = {word: name for word in free if (name := spelling_in(word, source.names))}
     if not stored:

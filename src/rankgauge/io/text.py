@@ -15,7 +15,7 @@ _LEADING_ZERO = r"^[+-]?0\d"  # such as in "007", which is an id and not the num
 _PROBED_ROWS = 1_000
 _BOOLEANS = {"true": 1.0, "false": 0.0}
 NULL_WORDS = ["", "na", "n/a", "#n/a", "<na>", "null", "none", "\\n"]
-"""Among numbers and times, in lower case."""
+"""The words that mean null among numbers and times, in lower case."""
 
 
 def parse_numbers(column: Column) -> pl.Series:
@@ -32,7 +32,7 @@ def parse_numbers(column: Column) -> pl.Series:
 
 @dataclass(frozen=True)
 class Types:
-    """A summary: those that the batches of a text column have."""
+    """The types that the batches of a text column have. Those of two batches add up."""
 
     found: frozenset[Any]
 
@@ -58,7 +58,7 @@ class Types:
 
 
 def infer_type(column: Column, known: Any = None) -> pl.Series:
-    """Booleans or numbers if every value is one, judged on the whole column; or else text."""
+    """The column as booleans or numbers if every value is one, or else as text."""
     text = column_to_series(column).cast(pl.String).str.strip_chars()
     if known is not None:
         if known == pl.String:
@@ -80,7 +80,7 @@ def infer_type(column: Column, known: Any = None) -> pl.Series:
 
 
 def _to_numbers(text: pl.Series) -> tuple[pl.Series, pl.Series]:
-    """The numbers, and which values are none."""
+    """The numbers, and a mask of the values that are no numbers."""
     numbers = cast_on_all_cores(text, pl.Float64)
     if numbers.null_count() > text.null_count():
         text = text.str.strip_chars().str.to_lowercase().replace(NULL_WORDS, None)

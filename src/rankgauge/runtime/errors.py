@@ -58,7 +58,7 @@ def nested_too_deeply(place: object) -> InputError:
 
 
 def warn_undefined(subject: str, reason: str, depth: int = 0) -> None:
-    """The warning points at the caller of the public function, `depth` calls above this one."""
+    """Warns at the caller of the public function, which is `depth` calls above this one."""
     message = printable(f"{subject} is undefined: {reason}")
     warnings.warn(message, UndefinedMetricWarning, stacklevel=3 + depth)
 

@@ -34,7 +34,7 @@ def room(limit: str | int | None) -> int:
 
 
 def spill_folder(given: str | None) -> str:
-    """/tmp is often kept in memory, which /var/tmp is not."""
+    """The folder for spill files. /tmp is often kept in memory, which /var/tmp is not."""
     if given is None:
         on_disk = "TMPDIR" not in os.environ and os.access("/var/tmp", os.W_OK)
         return "/var/tmp" if on_disk else tempfile.gettempdir()

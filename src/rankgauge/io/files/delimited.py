@@ -38,13 +38,13 @@ class Delimited:
 
     @cached_property
     def escape(self) -> quoting.Escape | None:
-        """The one that its own text shows. Finding it may take a pass."""
+        """The escape for quotes that the file's own text shows. Finding it may take a pass."""
         if not self.dialect.quotes:
             return None
         return quoting.escape_in(self._lines(), self._separator, len(self.names))
 
     def _lines(self) -> Iterator[bytes]:
-        """Blocks of those below the header."""
+        """Yields blocks of the lines below the header."""
         skipped = self.dialect.lines_before_rows
         for block in streams.blocks_of(self.file, self._encoding):
             *above, block = block.split(b"\n", skipped)
@@ -52,7 +52,7 @@ class Delimited:
                 yield block if block.endswith(b"\n") else block + b"\n"
 
     def _blocks(self) -> Iterator[bytes]:
-        """Polars would merge the rows between two stray quotes, so it gets only valid ones."""
+        """Yields blocks of valid rows. Polars would merge the rows between two stray quotes."""
         done = 0
         try:
             for block in quoting.standard_blocks(
@@ -79,7 +79,7 @@ class Delimited:
         return streamed(frame, enumerate(self._blocks()), streams.PARSED_AT_ONCE)
 
     def _parse(self, block: bytes, width: int) -> pl.DataFrame:
-        """All columns: if only some are parsed, Polars accepts lines with too many fields."""
+        """All of a block's columns. If only some are parsed, Polars accepts too many fields."""
         header = self._separator.join(b"%d" % at for at in range(width))
         return pl.read_csv(
             b"\n".join([header, block]),
@@ -105,7 +105,7 @@ class Delimited:
         return table.filter(filled)
 
     def _without_blank_lines(self, block: bytes) -> bytes:
-        """Raises if a row is short, as Polars would only after it had filled them all up."""
+        """The block without blank lines. Raises if a row is short, before Polars fills it up."""
         quoted = rb'"[^"]*+"' if self.dialect.quotes else rb"(?!)"
         blank = rb"(%b)|\n[ \t\r\n%b]*(?=\n)" % (quoted, re.escape(self._separator))
         block = re.sub(blank, rb"\1", b"\n" + block)[1:]
@@ -124,7 +124,7 @@ class Delimited:
         return values.replace(["", "\\N"], None) if marks else values
 
     def _fault(self, at: int, block: bytes, cause: str) -> InputError:
-        """Polars does not say on which line it is."""
+        """The error for a bad block, with the line number that Polars does not give."""
         streams.decoded(block)
         valid, rest = self._syntax.cut(block)
         if not rest:
@@ -132,14 +132,14 @@ class Delimited:
         return self._located(self._syntax.fault(rest), at, valid)
 
     def _located(self, error: quoting.BadRowError, blocks: int, valid: bytes = b"") -> InputError:
-        """The row comes after so many blocks, and then the `valid` rows."""
+        """The error with the number of its line, which follows `blocks` and then `valid`."""
         lines = sum(earlier.count(b"\n") for earlier in islice(self._blocks(), blocks))
         line = self.dialect.lines_before_rows + lines + valid.count(b"\n") + 1
         return InputError(f"Line {line:,} {error.problem}")
 
 
 def share_escape(files: Sequence[Delimited]) -> None:
-    """One part of a table may hold `\\\\` and no `\\"`, and is then valid in both dialects."""
+    """Lets a file that is valid in both dialects take its escape from the files beside it."""
 
     @cache
     def usual() -> quoting.Escape:

@@ -29,7 +29,7 @@ class Dialect:
     names: list[str]
     lines_before_rows: int
     sample: list[list[str]]
-    """Some rows."""
+    """The first rows below the header."""
     has_spaces_before_quotes: bool
 
     def _values(self, name: str) -> list[str]:
@@ -37,7 +37,7 @@ class Dialect:
         return [row[at] for row in self.sample if len(row) == len(self.names)]
 
     def has_decimal_commas(self, name: str) -> bool:
-        """Only between semicolons, and if some value cannot be one with thousands."""
+        """Whether a column between semicolons has a comma that cannot mark thousands."""
         values = self._values(name) if self.separator == ";" else []
         return any(re.match(DECIMAL_COMMA, v) and not _THOUSANDS.fullmatch(v) for v in values)
 
@@ -46,7 +46,7 @@ class Dialect:
 
 
 def dialect_of(text: str, separator: str | None, names: Sequence[str]) -> Dialect:
-    """`names` stand in for a header."""
+    """The dialect that fits the first lines best. `names` stand in for a header."""
     candidates = [separator] if separator else [s for s in _SEPARATORS if s in text]
     tried = [_with_separator(text, candidate, names) for candidate in candidates]
     if '\\"' in text:  # if these are Spark's quotes, the fields are others
@@ -82,7 +82,7 @@ def _are_values(fields: list[str]) -> bool:
 
 
 def _rows(text: str, separator: str, quotes: bool) -> list[tuple[int, list[str]]]:
-    """Those that are not blank, each with the line on which it ends."""
+    """The first rows that are not blank, each with the line on which it ends."""
     quoting = csv.QUOTE_MINIMAL if quotes else csv.QUOTE_NONE
     reader, rows = csv.reader(io.StringIO(text), delimiter=separator, quoting=quoting), []  # type: ignore[arg-type]
     with suppress(csv.Error):  # the parser will name the fault
@@ -97,7 +97,7 @@ def _rows(text: str, separator: str, quotes: bool) -> list[tuple[int, list[str]]
 def _with_separator(
     text: str, separator: str, names: Sequence[str]
 ) -> tuple[tuple[bool, int, int], Dialect] | None:
-    """With how well it fits."""
+    """How well a separator fits, and the dialect that it gives; None if it does not fit."""
     quotes, rows = separator != HIVE, _rows(text, separator, separator != HIVE)
     if separator == "\t" and not text.startswith('"'):
         plain = _rows(text, separator, False)  # databases leave quotes in tabbed text as they are

@@ -26,12 +26,12 @@ class Copies:
 @dataclass(frozen=True)
 class File:
     title: str
-    """As the user knows it."""
+    """The file's name as the user knows it."""
     location: Path | str
-    """Text is a URL."""
+    """A local path, or a URL as text."""
     copies: Copies | None = None
     version: tuple[int, ...] | None = field(default=None, compare=False)
-    """Of a local file, when it was opened."""
+    """A local file's inode, size and time of change when it was opened."""
 
     def __str__(self) -> str:
         return self.title
@@ -46,14 +46,14 @@ class File:
         return replace(self, version=(status.st_ino, status.st_size, status.st_mtime_ns))
 
     def require_unchanged(self) -> None:
-        """Text that is cut at a line's end, or another valid file, would pass for this one."""
+        """Raises if the file has changed. Text that is cut at a line's end would pass for whole."""
         if self.version and not (
             os.path.exists(self.location) and self.as_it_is_now().version == self.version
         ):
             raise changed_while_read(self)
 
     def folders(self) -> dict[str, str | None]:
-        """The names and values of those such as `dt=2026-01-01`."""
+        """The names and values of its partition folders, such as `dt=2026-01-01`."""
         parts = Path(self.title).parent.parts
         pairs = (part.split("=", 1) for part in parts if "=" in part)
         return {name: None if text in (_NULL_FOLDER, "") else unquote(text) for name, text in pairs}

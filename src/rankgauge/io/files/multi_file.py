@@ -36,7 +36,7 @@ _FETCHED_AT_ONCE = 16
 
 @contextmanager
 def _unchanged(files: Iterable[File]) -> Iterator[None]:
-    """A change is also the true cause of whatever a reader has raised."""
+    """Raises if a file has changed, which is then also the cause of any reader's error."""
     try:
         yield
     except (InputError, *READ_ERRORS):
@@ -104,7 +104,7 @@ def open_files(files: Sequence[File], options: TextOptions, temp_dir: str | None
 
 
 def _family(kind: Any) -> object:
-    """Types of one family can be widened to one."""
+    """A type's family. Types of one family can be widened to one."""
     if isinstance(kind, pl.List | pl.Array):
         return "lists", _family(kind.inner)
     if kind.is_numeric() or kind == pl.Boolean:
@@ -131,7 +131,7 @@ class _MultiFile:
         share_escape([own for own in files if isinstance(own, Delimited)])
 
     def _describe(self) -> None:
-        """In place, since the source has these lists."""
+        """Updates the columns' names and types in place, since the source shares these lists."""
         share_keys([own for own in self._files if isinstance(own, JsonLines)])
         self._names[:], self._types = [*self._first.names, *self._in_paths], {}
         texts = (own for own in self._files if isinstance(own, Delimited | JsonLines))
@@ -171,7 +171,7 @@ class _MultiFile:
         return name in first.types and isinstance(self.type_of(name), pl.List | pl.Array)
 
     def _stored(self, own: Reader, name: str) -> str | None:
-        """The file's spelling; None for a column of its folders."""
+        """The file's spelling of a name, or None for a column of its folders."""
         if (stored := spelling_in(name, own.names)) is None and name in own.file.folders():
             return None
         with prefixed(own.file):
@@ -262,7 +262,7 @@ class _MultiFile:
         return batches.of_frames(self._frames(names), most)
 
     def _query(self, names: list[str], files: Sequence[Any]) -> Any:
-        """Files that are alike are scanned together, which is quicker."""
+        """One query over the files. Those with one schema are scanned together, for speed."""
 
         def likeness(own: Scanned) -> object:
             in_folders = [value for name, value in own.file.folders().items() if name in names]
@@ -276,7 +276,7 @@ class _MultiFile:
 
     @contextmanager
     def _blaming_one_of(self, names: list[str], files: Sequence[Reader]) -> Iterator[None]:
-        """Polars seldom says which file is at fault."""
+        """Finds the file behind a failed query, which Polars seldom names."""
         try:
             with _unchanged([own.file for own in files]):
                 yield

@@ -22,13 +22,13 @@ STANDARD_INPUT = "-"
 
 
 def as_paths(source: Any) -> list[PathLike | File] | None:
-    """None for any other kind of source."""
+    """The source as a list of paths, or None if it is of another kind."""
     paths = list(source) if isinstance(source, list | tuple) else [source]
     return paths if all(isinstance(path, str | os.PathLike | File) for path in paths) else None
 
 
 def find_files(paths: Sequence[PathLike | File], temp_dir: str | None = None) -> list[File]:
-    """Every file once, in a fixed order. What can be read only once is copied."""
+    """The files that the paths stand for, each once and in a fixed order. Pipes are copied."""
     if not paths:
         raise InputError("The list of files is empty. Check what produced it.")
     files: dict[object, File] = {}
@@ -49,14 +49,14 @@ def find_files(paths: Sequence[PathLike | File], temp_dir: str | None = None) ->
 
 
 def without_file_scheme(path: str) -> str:
-    """Such a URL may be percent-encoded, or hold its path as it is."""
+    """The path of a `file:` URL, percent-encoded or not. Other text stays as it is."""
     if not (found := re.fullmatch(r"file:(?://(?:localhost)?)?(?:/(?=\w:))?(/.*|\w:.*)", path)):
         return path
     return found[1] if matches_here(found[1]) else unquote(found[1])
 
 
 def is_hidden(name: str) -> bool:
-    """Writers keep markers, checksums and unfinished files under such names, which Spark skips."""
+    """Whether a name is that of a marker, a checksum or an unfinished file, which Spark skips."""
     return name.endswith("._COPYING_") or name[0] == "." or (name[0] == "_" and "=" not in name)
 
 
@@ -118,7 +118,7 @@ def _files_under(path: Path) -> Iterator[Path]:
 
 
 def _finished_files(path: Path) -> Iterator[Path]:
-    """A streaming job of Spark lists the files that it has committed. Others repeat their rows."""
+    """The files under a path. In the folder of a Spark streaming job, only committed ones count."""
     if not (log := path / "_spark_metadata").is_dir():
         return _files_under(path)
     with blaming(log, "It should list the folder's files."):

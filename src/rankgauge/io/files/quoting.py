@@ -24,18 +24,18 @@ _QUOTE_ADVICE = (
 
 class BadRowError(Exception):
     def __init__(self, text: bytes, problem: str) -> None:
-        """`text` starts with the row. `problem` ends a sentence about it."""
+        """Takes text that starts with the row, and the end of a sentence about its problem."""
         self.text, self.problem = text, problem
 
 
 @dataclass(frozen=True)
 class Syntax:
-    """What a row looks like. All text that it is given ends with a line's end."""
+    """The grammar of a row. All text that it is given ends with a line's end."""
 
     separator: bytes
     width: int
     escape: Escape | None
-    """None if quotes are ordinary characters."""
+    """The escape for quotes, or None if quotes are ordinary characters."""
 
     def _compile(self, template: bytes) -> re.Pattern[bytes]:
         separator = re.escape(self.separator)
@@ -55,7 +55,7 @@ class Syntax:
         )
 
     def cut(self, text: bytes) -> tuple[bytes, bytes]:
-        """The valid rows at its start, and the rest."""
+        """The valid rows at the start of the text, and the rest."""
         match = self._rows.match(text)
         end = match.end() if match else 0
         return text[:end], text[end:]
@@ -95,7 +95,7 @@ class Syntax:
         return self._compile(before).sub(_within_quotes, rows)
 
     def fault(self, text: bytes) -> BadRowError:
-        """Of the first row, which is not valid."""
+        """The error for the text's first row, which is not valid."""
         if not (row := self._compile(rb"%(field)b(?:%(sep)b%(field)b)*+\r?\n").match(text)):
             return BadRowError(text, f"has a stray quote, or is cut short. {_QUOTE_ADVICE}")
         count = len(self._compile(rb"%(field)b(?:%(sep)b|\r?\n)").findall(row[0]))
@@ -118,7 +118,7 @@ def _within_quotes(match: re.Match[bytes]) -> bytes:
 def standard_blocks(
     blocks: Iterable[bytes], syntax: Syntax, find_escape: Callable[[], Escape]
 ) -> Iterator[bytes]:
-    """Whole rows in RFC 4180. Which escape the text has is asked only once it matters."""
+    """Yields whole rows in RFC 4180. It asks for the text's escape only once that matters."""
     rest = b""
     for block in blocks:
         text = rest + block
@@ -140,7 +140,7 @@ class _Trial:
         self.syntax, self.valid_bytes, self.rest, self.has_failed = syntax, 0, b"", False
 
     def read(self, block: bytes) -> None:
-        """An empty block is the end."""
+        """Takes the next block. An empty one is the end."""
         if block:
             text = self.rest + block
             rows, self.rest = self.syntax.quick_cut(text) or self.syntax.cut(text)
@@ -151,7 +151,7 @@ class _Trial:
 def escape_in(
     blocks: Iterable[bytes], separator: bytes, width: int, to_the_end: bool = False
 ) -> Escape | None:
-    """The one with which the text stays valid for longer. None if both give the same fields.
+    """The escape with which the text stays valid for longer, or None if both give the same fields.
 
     It stops reading once it knows, unless it is to raise any fault up `to_the_end`.
     """
@@ -177,7 +177,7 @@ def escape_in(
 
 
 def usual_escape(others: Collection[Escape | None]) -> Escape:
-    """For a file that shows none: that of the files beside it, so that their ids agree."""
+    """The escape for a file that shows none: that of its neighbours, so that their ids agree."""
     return "\\" if "\\" in others and '"' not in others else '"'
 
 

@@ -18,7 +18,10 @@ _FILE = "\0file"
 
 
 def files_at(url: str, options: TextOptions, temp_dir: str | None) -> dict[File, Format]:
-    """The suffix gives the format. A folder holds Parquet, unless text is described."""
+    """The files at a URL, with the format that its suffix gives.
+
+    A folder holds Parquet, unless text is described.
+    """
     is_web = _is_web(url)  # where a question mark is no wildcard
     named = format_by_suffix(urlsplit(url).path if is_web else url)
     named = named or (TEXT if options.header or options.separator else PARQUET)
@@ -41,13 +44,13 @@ def _is_web(url: str) -> bool:
 
 
 def refuse_tables(files: Iterable[File], has_match: Callable[[str], bool]) -> None:
-    """A web server lists no folders, so a table there cannot be seen."""
+    """Raises if a file is in a table with deleted rows. A web server cannot show that."""
     urls = [file.location for file in files if isinstance(file.location, str)]
     refuse_remote_tables([url for url in urls if not _is_web(url)], has_match)
 
 
 def has_match(pattern: str) -> bool:
-    """A folder above the files may be closed to the user, and then counts as having none."""
+    """Whether a file matches. A folder that is closed to the user counts as empty."""
     try:
         return "SCAN" in pl.scan_lines(pattern).explain()  # which lists files, and fetches none
     except READ_ERRORS:
@@ -60,7 +63,7 @@ def _listed(url: str, scan: pl.LazyFrame) -> list[File]:
 
 
 def _copies_of_text(url: str, lines: pl.LazyFrame, copies: Copies) -> list[File]:
-    """They are read more than once, and as strictly as any other."""
+    """Local copies of remote text files, which are read more than once."""
     files: dict[str, File] = {}
     for batch in lines.collect_batches():
         for (path,), own in batch.group_by(_FILE, maintain_order=True):

@@ -96,14 +96,17 @@ class ArrowFile(Scanned):
 
 
 def _url_of(location: Path | str) -> str:
-    """Given a plain path, Polars maps the file into memory, and dies of SIGBUS if it is cut."""
+    """A file's URL.
+
+    Given a plain path, Polars maps the file into memory, and dies of SIGBUS if it is cut.
+    """
     if isinstance(location, str):
         return location
     return (location.resolve() if ".." in location.parts else location).as_uri()
 
 
 def collect_whole(table: pl.LazyFrame, rows: int) -> dict[str, Array | pl.Series]:
-    """Numbers go straight into whole arrays. `collect` would hold them twice, in pieces too."""
+    """A query's columns, with numbers in whole arrays. `collect` would hold them twice."""
     empty = pl.DataFrame(schema=table.collect_schema())
     arrays = {c.name: np.empty(rows, c.to_numpy().dtype) for c in empty if fits_numpy(c.dtype)}
     pieces = {column.name: [column] for column in empty if column.name not in arrays}

@@ -87,7 +87,7 @@ def _require_shallow(block: bytes) -> None:
 
 
 def share_keys(files: Sequence[JsonLines]) -> None:
-    """Writers leave out a key that is null, perhaps in all lines of a file."""
+    """Gives all files the same keys. Writers leave out a key that is null."""
     names = list(dict.fromkeys(name for file in files for name in file.names))
     for file in files:
         file.types |= {name: pl.Null() for name in names if not spelling_in(name, list(file.types))}

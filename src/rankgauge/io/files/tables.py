@@ -15,13 +15,13 @@ _MARKS = {
     "metadata/[0-9][0-9][0-9][0-9][0-9]-*.metadata.json*": "an Iceberg",
     "schema/schema-[0-9]": "a Paimon",
 }
-"""What such a table has in its root folder."""
+"""The patterns that each kind of table has in its root folder."""
 _HIVE_ACID = re.compile(r"/(base_0\d{6}|(delete_)?delta_\d{7}_\d{7})(_\d{4})?(_v\d+)?/")
 _ASKED_AT_ONCE = 16
 
 
 def refuse_local_tables(paths: Sequence[str]) -> None:
-    """`paths` are absolute, with forward slashes."""
+    """Raises if a file is in such a table. `paths` are absolute, with forward slashes."""
     _refuse_hive_acid(paths)
     for folder in sorted(_possible_roots(paths)):
         for mark, kind in _MARKS.items():
@@ -30,7 +30,10 @@ def refuse_local_tables(paths: Sequence[str]) -> None:
 
 
 def refuse_remote_tables(urls: Sequence[str], has_match: Callable[[str], bool]) -> None:
-    """Each look is a request, so among partitions only the first file's get one."""
+    """Raises if a URL is in such a table.
+
+    Each look is a request, so only the first file's partitions get one.
+    """
     _refuse_hive_acid(urls)
     roots = {root for root in _possible_roots(urls) if "=" not in root.rpartition("/")[2]}
     folders = sorted(roots | _possible_roots(urls[:1]))
@@ -44,7 +47,10 @@ def refuse_remote_tables(urls: Sequence[str], has_match: Callable[[str], bool]) 
 
 
 def _possible_roots(paths: Sequence[str]) -> set[str]:
-    """These tables hold no text, so an export that lies in their folder is not theirs."""
+    """The folders above the binary files.
+
+    These tables hold no text, so an export that lies in their folder is not theirs.
+    """
     binary = (path for path in paths if not (named := format_by_suffix(path)) or named.magic)
     return {root for own in {path.rpartition("/")[0] for path in binary} for root in _upwards(own)}
 

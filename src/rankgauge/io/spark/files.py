@@ -26,7 +26,10 @@ _PARTITION = re.compile(r"(\w+)=(?:[^%]|%[0-7][0-9A-Fa-f])+")
 
 
 class SparkFiles:
-    """Spark gets each file by name. Given a folder or a glob, it would pick other ones."""
+    """The files of a source.
+
+    Spark gets each file by name. Given a folder or a glob, it would pick other ones.
+    """
 
     def __init__(self, session: Any, paths: Sequence[str]) -> None:
         self._session = session
@@ -70,7 +73,7 @@ class SparkFiles:
         return True
 
     def _versions_of(self, urls: Sequence[str]) -> dict[str, Any]:
-        """Of those that are not empty."""
+        """The size and time of change of each file that is not empty."""
         listing = self._listing(_as_patterns(urls)).where("length > 0")
         rows = listing.select("path", "length", sql.unix_millis("modificationTime")).collect()
         return {row.path: row[1:] for row in rows}
@@ -142,7 +145,10 @@ def _with_folders(
     constants: _Constants,
     lacking: Sequence[str],
 ) -> Any:
-    """Spark can skip its own partitions. As text, `v=1.1` and `v=1.10` stay apart."""
+    """The frame with its folders' columns, by which Spark can skip files.
+
+    They are text, so `v=1.1` and `v=1.10` stay apart.
+    """
     schema = StructType([*stored, *(StructField(key, StringType()) for key in keys)])
     frame = load(schema=schema, basePath=base, recursiveFileLookup=not keys)
     added = {name: sql.lit(value) for name, value in constants}

@@ -28,7 +28,7 @@ class SparkSource:
     as_text: frozenset[str] = frozenset()
     """The columns that had no type in their files."""
     types: Mapping[str, Any] = field(default_factory=dict)
-    """Of those among them that come from folders' names, and so need no pass."""
+    """The types of the text columns that come from folders' names, and so need no pass."""
     require_unchanged: Callable[[], None] = lambda: None
 
     def __post_init__(self) -> None:
@@ -43,7 +43,10 @@ class SparkSource:
 
 
 def session_of(source: Any) -> Any:
-    """One that is started here logs nothing, since its failures are told in a sentence."""
+    """The source's session, the active one, or a new one.
+
+    A new one logs nothing, since its failures are told in a sentence.
+    """
     if session := getattr(source, "sparkSession", None) or SparkSession.getActiveSession():
         return session
     for name in ("SQLQueryContextLogger", "DataFrameQueryContextLogger"):
@@ -69,7 +72,7 @@ def open_frame(session: Any, source: Any, options: TextOptions) -> SparkSource:
 
 
 def by_item(requests: SparkSource, words: Sequence[str]) -> Any:
-    """As `item_lists` does it. `words` hold the names of the columns that are used."""
+    """The frame with a row for each item. `words` hold the names of the columns in use."""
     frame, lists = requests.frame, lists_among(requests, words)
     lengths = [sql.when(column(name).isNotNull(), sql.size(column(name))) for name in lists]
     others = [name for name in frame.columns if name in words and name not in lists]

@@ -38,13 +38,19 @@ class SparkText:
         self._usual = quoting.usual_escape(set(self._escapes.values()))
 
     def _lines(self, session: Any, paths: Sequence[str]) -> Any:
-        """With `multiLine`, one task gets all lines of a file, in their order."""
+        """A frame of the files' lines.
+
+        With `multiLine`, one task gets all lines of a file, in their order.
+        """
         reader = session.read.options(recursiveFileLookup=True, multiLine=True, quote="\0")
         lines = reader.csv(paths, "line string", _NO_SEPARATOR, self._options.encoding)
         return lines.select("line", "_metadata.file_path").dropna()
 
     def _find_escapes(self, session: Any, paths: Sequence[str]) -> dict[str, Any]:
-        """Spark's parser would merge the rows between stray quotes, or those of the other kind."""
+        """Each file's escape for quotes.
+
+        Spark's parser would merge the rows between stray quotes, or those of the other kind.
+        """
         dialect = self._dialect
         check = partial(_check_quotes, dialect.separator.encode(), len(dialect.names))
         quoted = self._lines(session, paths).where(sql.col("line").contains('"'))
@@ -68,7 +74,7 @@ class SparkText:
         }
 
     def tidied(self, frame: Any, stored: Sequence[str]) -> Any:
-        """Without blank rows and spaces around values, and with the dialect's names."""
+        """The frame without blank rows and spaces around values, and with the dialect's names."""
         values = {name: self._value_of(name) for name in stored}
         frame = frame.where(reduce(or_, (own.isNotNull() for own in values.values())))
         frame = frame.withColumns({n: sql.nullif(own, sql.lit("\\N")) for n, own in values.items()})

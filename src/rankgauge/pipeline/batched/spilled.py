@@ -1,4 +1,4 @@
-"""Open a log that does not fit in memory, and join tables to it part by part."""
+"""Open a log that does not fit in memory, and join tables to it partition by partition."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import replace
@@ -22,7 +22,7 @@ from rankgauge.pipeline.loading import Counts, Reading
 from rankgauge.pipeline.pipeline import Known
 from rankgauge.runtime.errors import InputError
 
-_PART = "\0part"
+_PLACE = "\0part"
 _ROWS_PER_TABLE = 1 << 48
 
 
@@ -75,7 +75,7 @@ def open_spilled(reading: Reading, backend: Local, with_rows: bool) -> tuple[Bat
 def _by_keys(
     keys: list[str], as_text: Collection[str], count: int, batch: Chunk
 ) -> tuple[dict[int, Chunk], dict[str, IdText]]:
-    """Rows meet if their keys could match, whatever the types and spellings in the two tables."""
+    """Partitions rows so that keys meet if they could match, in any type or spelling."""
     hashed: Chunk = {}
     for key in keys:
         if (values := batch[key]).dtype in (pl.Categorical, pl.Enum, pl.Date):
@@ -84,13 +84,17 @@ def _by_keys(
             numbers = hashed[f"{key}\0"] = values.cast(pl.Float64, strict=False)
             values = values.zip_with(numbers.is_null(), values.clear(len(values))).cast(pl.String)
         hashed[key] = values
-    rows = by_hash(hashed | {_PART: np.arange(length(batch))}, list(hashed), count)
+    rows = by_hash(hashed | {_PLACE: np.arange(length(batch))}, list(hashed), count)
     texts = {key: IdText.of(batch[key]) for key in keys if key in as_text}
-    return {to: take(batch, own[_PART]) for to, own in rows.items()}, texts
+    return {to: take(batch, own[_PLACE]) for to, own in rows.items()}, texts
 
 
 class _Joiner:
-    """The table's keys are distinct, so its parts are even. The log's go through in pieces."""
+    """A join of two shuffled tables.
+
+    The joined table's keys are distinct, so its partitions are even. The log's go through in
+    pieces.
+    """
 
     def __init__(
         self, log: Reader, other: Reader, join: Join, title: str, left: Shuffled, right: Shuffled
@@ -110,15 +114,15 @@ class _Joiner:
 
     def _jobs(self) -> Iterator[Any]:
         no_left, no_right = (take(example, slice(0)) for example in self._examples)
-        for part in sorted(self._left.sizes.keys() | self._right.sizes.keys()):
-            rest = right = next(_chunks(self._right.only([part]).parts()), no_right)
-            for left in _chunks(self._left.only([part]).pieces()):
+        for partition in sorted(self._left.sizes.keys() | self._right.sizes.keys()):
+            rest = right = next(_chunks(self._right.only([partition]).parts()), no_right)
+            for left in _chunks(self._left.only([partition]).pieces()):
                 yield partial(self._job, left, right, "left")
                 if self._join.how == "full":
                     rest = take(
                         rest, joins.lacking_in(*self._tables(left, rest), self._keys, self._title)
                     )
-            if length(right) and part not in self._left.sizes:
+            if length(right) and partition not in self._left.sizes:
                 yield partial(self._job, no_left, right, "left")  # its keys may repeat
             if self._join.how == "full" and length(rest):
                 yield partial(self._job, no_left, rest, "full")

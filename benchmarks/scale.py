@@ -1,6 +1,6 @@
 """Logs larger than memory, and Spark. `make scale` prints the tables of docs/scale.md.
 
-`CASES` picks some of the runs: disk, billion, spark.
+`CASES` picks some of the runs: disk, billion, wide, spark.
 """
 
 import json
@@ -24,6 +24,12 @@ from benchmarks.measure import check_equal, seconds
 
 _FILE_ROWS = 10 * M
 _LIMIT = "2GB"
+_WRITERS = {
+    "Parquet": pl.DataFrame.write_parquet,
+    "Arrow": pl.DataFrame.write_ipc,
+    "CSV": pl.DataFrame.write_csv,
+    "JSON Lines": pl.DataFrame.write_ndjson,
+}
 
 _SPARK_GAUC = """
 WITH ranked AS (
@@ -108,6 +114,33 @@ def run_billion():
         _ours(folder, 1000 * M, 1)
 
 
+def run_wide():
+    """Rows that are wide for their long ids, or for their many models."""
+    print("| case | time | slowest | for each row | peak memory |\n|---|--:|--:|--:|--:|")
+    random = np.random.default_rng(1)
+
+    def run(case, log, write, limit, scores):
+        with tempfile.TemporaryDirectory() as folder:
+            write(log, Path(folder, "log"))
+            command = ["-m", "rankgauge", "eval", folder, "--label=y", "--group=g", "--format=json"]
+            command += [f"--memory-limit={limit}", *(f"--score={name}" for name in scores)]
+            _timed(f"{case}, limit {limit}", len(log), 1, command)
+
+    def log_of(rows, models, group_rows):
+        scores = {f"m{at}": random.random(rows, np.float32) for at in range(models)}
+        users = random.integers(rows // group_rows, size=rows)
+        return pl.DataFrame(
+            {"y": random.integers(2, size=rows, dtype=np.int8), "g": users} | scores
+        )
+
+    log = log_of(1_500_000, 1, 10).with_columns(pl.col("g").cast(pl.String).str.pad_start(500, "u"))
+    for name, write in _WRITERS.items():
+        run(f"1.5M rows with ids of 500 characters, {name}", log, write, "1GB", ["m0"])
+    for models in (8, 32):
+        log = log_of(500_000, models, 50)
+        run(f"500,000 rows of {models} models", log, _WRITERS["Parquet"], "450MB", log.columns[2:])
+
+
 def _duckdb(folder):
     import duckdb
 
@@ -185,7 +218,7 @@ def _worker_peak_bytes():
 
 
 def main(words):
-    runs = {"disk": run_disk, "billion": run_billion, "spark": run_spark}
+    runs = {"disk": run_disk, "billion": run_billion, "wide": run_wide, "spark": run_spark}
     for name in words or ("disk", "spark"):
         runs[name]()
 

@@ -4,6 +4,7 @@ import numpy as np
 import torch
 
 import rankgauge as rg
+from rankgauge.columns.needs import PROPENSITY
 from rankgauge.metrics.registry import parse_metric
 from tests.metrics.test_laws import METRICS
 
@@ -30,7 +31,7 @@ def columns_for(metric, rows=400, weighted=False):
     if weighted:
         weights = random.random(rows) * 10.0 ** (user % 3 * 4) if needs.weights else 1.0
         columns["weight"] = weights * (random.random(rows) < 0.8)
-    if needs.propensity:
+    if PROPENSITY in needs.columns:
         columns["propensity"] = random.uniform(0.7, 1, rows)
     if "custom" in metric:
         columns["group_weight"] = user % 4 * 0.5

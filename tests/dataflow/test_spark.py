@@ -91,7 +91,6 @@ def test_nothing_is_diagnosed_until_it_is_shown(spark):
 
 def test_a_kept_report_lends_no_rows_to_a_later_one(spark, tmp_path, monkeypatch):
     """Spark answers from a cache whose plan is equal, even if the files are new."""
-    monkeypatch.setattr(engine_choice, "release_large_logs", lambda: None)
     options, reports = QUICK | {"diagnosis": True, "score": "new", "engine": "spark"}, []
     for log in (LOG, LOG.with_columns(-pl.col("new"))):
         log.write_parquet(tmp_path / "log.parquet")
@@ -175,7 +174,7 @@ def test_expressions_are_sparks(spark):
     [
         ("absent/*.parquet", {}, "Cannot read absent"),
         ("absent_table", {}, "Cannot read absent_table.*cannot be found"),
-        ("log", {"score": "no_such(new)"}, "Cannot compute.*no_such"),
+        ("log", {"score": "no_such(new)"}, "(?i)Cannot compute no_such"),
         ("log", {"score": "LOG(2, new)"}, r"write LN\(x\) / LN\(base\)"),
         ("log", {"score": "flat new"}, "Unknown column 'flat new'"),
         ("log", {"group": "7"}, "Unknown column '7'"),

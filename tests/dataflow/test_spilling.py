@@ -25,7 +25,7 @@ from rankgauge.dataflow.chunks import take
 from rankgauge.diagnosis.inspected import InPartitions
 from rankgauge.engines.partitioned import rows
 from rankgauge.evaluation import engine_choice
-from rankgauge.evaluation import large_objectives as objectives
+from rankgauge.evaluation.partitioned import PartitionedScanner
 from rankgauge.runtime import memory_limit
 from tests.cases import CASES, USUAL, assert_equal, everything_in, make_log, sorted_rows
 
@@ -224,44 +224,34 @@ def test_a_full_disk(tmp_path, monkeypatch):
 
 
 @on_linux
-def test_one_report_at_most_keeps_spill_files_until_its_diagnosis_is_shown(tmp_path):
+def test_a_report_keeps_its_spill_files_until_it_is_shown_or_dropped(tmp_path):
     spill = partial(rg.evaluate, LOG, **USUAL, memory_limit=1, temp_dir=tmp_path)
     with mock.patch.object(InPartitions, "look", side_effect=AssertionError):
         first = spill()
         held = len(spill_files(tmp_path))
-        second = spill()
-        second.per_group()
-        second = spill()
+        spill().per_group()
         assert len(spill_files(tmp_path)) == held > 0
-    assert everything_in(first) == everything_in(second)
-    assert not spill_files(tmp_path)
-    spill()
+    everything_in(first)
     assert not spill_files(tmp_path)
 
 
 @pytest.mark.parametrize("case", ["defaults", "objectives", "no groups"])
-def test_an_earlier_report_reads_its_log_again_when_it_is_shown(case):
-    earlier, _ = (rg.evaluate(LOG, **CASES[case], memory_limit=1) for _ in range(2))
-    assert_equal(everything_in(earlier), everything_in(rg.evaluate(LOG, **CASES[case])))
-
-
-@pytest.mark.parametrize("change", [None, pl.col("new") / 2, pl.col("new").reverse()])
-def test_a_report_whose_log_has_changed_keeps_its_values(change, tmp_path):
+def test_a_report_depends_neither_on_its_log_nor_on_later_reports(case, tmp_path):
     source = saved("one Parquet file", tmp_path)
-    spill = partial(rg.evaluate, source, **USUAL, memory_limit=1)
-    unseen, printed = spill(), spill()
-    expected = printed.to_dict()
-    spill()
-    source.unlink() if change is None else LOG.with_columns(change).write_parquet(source)
-    for report in (unseen, pickle.loads(pickle.dumps(unseen))):
-        found = report.to_dict()
-        assert found["results"] == expected["results"]
-        (finding,) = found["diagnosis"]
-        assert ("log.parquet" if change is None else "has changed") in finding["text"]
-    printed.to_html(tmp_path / "page.html")
-    assert "The charts could not be computed" in (tmp_path / "page.html").read_text()
-    LOG.write_parquet(source)
-    assert_equal(unseen.to_dict(), expected)
+    earlier = rg.evaluate(source, **CASES[case], memory_limit=1)
+    source.unlink()
+    rg.evaluate(LOG, **USUAL, memory_limit=1)
+    expected = everything_in(rg.evaluate(LOG, **CASES[case]))
+    for report in (earlier, pickle.loads(pickle.dumps(earlier))):
+        assert_equal(everything_in(report), expected)
+
+
+@pytest.mark.parametrize("change", [pl.col("new") / 2, pl.col("new").reverse()])
+def test_no_table_of_groups_comes_from_a_changed_log(change, tmp_path):
+    report = rg.evaluate(source := saved("one Parquet file", tmp_path), **USUAL, memory_limit=1)
+    LOG.with_columns(change).write_parquet(source)
+    with pytest.raises(rg.InputError, match="changed"):
+        report.per_group()
 
 
 def test_the_command_diagnoses_in_the_pass_of_the_metrics(tmp_path, command):
@@ -281,14 +271,17 @@ def test_the_command_diagnoses_in_the_pass_of_the_metrics(tmp_path, command):
 
 def test_a_disk_that_is_full_only_for_the_rows_before_a_funnel_step(monkeypatch):
     """Labels that cannot be read on those rows cost one figure. A failed pass is an error."""
-    scan, full = objectives.scan, mock.Mock(write=mock.Mock(side_effect=OSError(28, "No space")))
+    scan, full = (
+        PartitionedScanner.scan,
+        mock.Mock(write=mock.Mock(side_effect=OSError(28, "No space"))),
+    )
 
-    def scan_on_a_full_disk(log, request, task, *others):
+    def scan_on_a_full_disk(scanner, task, *others, **options):
         on_all_rows = task.stage.name == "buy" and task.stage.after is None
         with mock.patch.object(shelves, "os", full if on_all_rows else os):
-            return scan(log, request, task, *others)
+            return scan(scanner, task, *others, **options)
 
-    monkeypatch.setattr(objectives, "scan", scan_on_a_full_disk)
+    monkeypatch.setattr(PartitionedScanner, "scan", scan_on_a_full_disk)
     funnel = {"click": {"label": "click"}, "buy": {"label": "buy", "after": "click"}}
     with pytest.raises(rg.InputError, match=r"Objective buy: Cannot spill rows to .*: No space"):
         rg.evaluate(LOG, objectives=funnel, score="new", group="uid", memory_limit=1)

@@ -8,7 +8,6 @@ import pytest
 import rankgauge as rg
 from rankgauge.columns import checks
 from rankgauge.evaluation import engine_choice
-from rankgauge.evaluation import large_objectives as objectives
 from rankgauge.evaluation import runner as evaluation
 
 COLUMNS = {"label": "click", "score": "base", "group": "user"}
@@ -17,7 +16,6 @@ COLUMNS = {"label": "click", "score": "base", "group": "user"}
 @pytest.mark.parametrize("limit", [None, "500MB"])
 def test_a_million_slices_are_refused_before_any_metric(limit, monkeypatch):
     monkeypatch.setattr(evaluation, "evaluate_objective", never := mock.Mock())
-    monkeypatch.setattr(objectives, "scan", never)
     ids = np.arange(1_000_000)
     log = {"user": ids, "click": ids % 2, "base": ids}
     with pytest.raises(rg.InputError, match="slices, over the limit of 10,000"):

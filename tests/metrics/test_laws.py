@@ -6,11 +6,15 @@ import numpy as np
 import pytest
 
 import rankgauge as rg
+from rankgauge.columns.needs import PROPENSITY
 from rankgauge.metrics.parameters import Choice
 from rankgauge.metrics.registry import REGISTRY, parse_metric
 from tests.oracles import close
 
-NAMES = {name: f"{name}@3" if entry.has_chance_level else name for name, entry in REGISTRY.items()}
+NAMES = {
+    name: name + "@3" * any(p.name == "k" for p in entry.parameters)
+    for name, entry in REGISTRY.items()
+}
 METRICS = [*NAMES.values()] + [
     f"{NAMES[name]}({parameter.name}={choice})"
     for name, definition in REGISTRY.items()
@@ -44,7 +48,7 @@ def log(log, metric):
 def value(metric, log, **options):
     if "custom" in metric:
         options["group_weight"] = "value"
-    if parse_metric(metric).needs.propensity:
+    if PROPENSITY in parse_metric(metric).needs.columns:
         options["propensity"] = "seen"
     report = rg.evaluate(log, label="click", score="base", group="user", metrics=metric, **options)
     return report.value(metric)
@@ -139,6 +143,8 @@ def test_a_slice_or_a_filter_equals_its_rows_alone(metric, log):
     options = {"propensity": "seen"} if "debiased" in metric else {}
     options |= {"group_weight": "value"} if "custom" in metric else {}
     columns = {"label": "click", "score": "base", "group": "user"}
+    if parse_metric(metric).needs.depth:  # otherwise the other half keeps its places in the list
+        columns["group"] = ["user", "half"]
     report = rg.evaluate(log, metrics=metric, by="half", **columns, **options)
     assert report.value(metric, slice={"half": 1}) == expected
 

@@ -9,6 +9,7 @@ from scipy import stats
 
 import rankgauge as rg
 from benchmarks import coverage
+from rankgauge.columns.needs import PROPENSITY
 from rankgauge.metrics.registry import REGISTRY, parse_metric
 from rankgauge.stats.inference import holm
 from tests.metrics.test_laws import METRICS
@@ -224,7 +225,7 @@ def suited(frame, metric):
         for model in ("base", "new"):
             log[model] = np.stack([1 - log[model], log[model] % 0.3, log[model]], axis=1)
     options = {"metrics": metric, "group": ["user", "query"]}
-    options |= {"propensity": "0.7 + weight / 10"} if needs.propensity else {}
+    options |= {"propensity": "0.7 + weight / 10"} if PROPENSITY in needs.columns else {}
     return log, options | ({"group_weight": "team + 1"} if "custom" in metric else {})
 
 

@@ -7,7 +7,7 @@ from rankgauge._types import Missing
 from rankgauge.config.settings import load_settings
 from rankgauge.evaluation.propensity import check_estimate, estimate_propensities
 from rankgauge.pipeline.loading import Reading
-from rankgauge.pipeline.pipeline import Pipeline
+from rankgauge.pipeline.log import WholeLog
 from rankgauge.pipeline.plan import Stage, check_plan
 from rankgauge.report.propensities import Propensities
 
@@ -52,5 +52,4 @@ def position_propensity(
     check_estimate(settings.propensity)
     stage = Stage(None, settings.label, [], [], [], None)
     check_plan(settings)
-    pipeline = Pipeline(Reading(source, settings, [stage]).load, settings, [stage])
-    return estimate_propensities(pipeline, stage, settings)
+    return estimate_propensities(WholeLog(Reading(source, settings, [stage])), stage, settings)

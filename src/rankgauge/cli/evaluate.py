@@ -185,8 +185,7 @@ def evaluate_files(
         when = "never"
     with relayed():
         prepared = prepare(sources, settings)
-        scopes = {m.definition.scope for task in prepared.request.tasks for m in task.metrics}
-        if per_group and "groups" not in scopes:
+        if per_group and not any(task.per_group_metrics for task in prepared.request.tasks):
             raise InputError("--per-group needs a group and a metric such as gauc.")
         report = report_of(prepared, config_file, bool(per_group), when)
         if per_group and on_spark:

@@ -1,7 +1,7 @@
 """Check the columns of one evaluation together, and apply the rule for missing values."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial, reduce
 from typing import get_args
 
@@ -29,7 +29,8 @@ class Inputs:
     weight: Column | None = None
     group_weight: Column | None = None
     age: Column | None = None
-    propensity: Column | None = None
+    extras: Mapping[str, Column] = field(default_factory=dict)
+    """The columns of `Needs.columns`, by key."""
     cluster: Sequence[Column] = ()
     list_length: int = 0
     """In place of ids: each run of this many rows is a group."""
@@ -50,7 +51,7 @@ class GapError(InputError):
 def check_rows(inputs: Inputs, needs: Sequence[Needs], missing: Missing = "error") -> Rows:
     if missing not in _MISSING_RULES:
         raise unknown_name("rule for missing values", missing, _MISSING_RULES)
-    plain = [inputs.label, inputs.weight, inputs.age, inputs.propensity]
+    plain = [inputs.label, inputs.weight, inputs.age, *inputs.extras.values()]
     length = common_length([inputs.label, *inputs.scores, *inputs.ids, *plain, inputs.group_weight])
     if length > MOST_ROWS:
         raise InputError(
@@ -58,7 +59,7 @@ def check_rows(inputs: Inputs, needs: Sequence[Needs], missing: Missing = "error
             "which works part by part."
         )
     classes = common_width(inputs.scores, needs)
-    only_ordered = all(need.label == "number" and need.score == "order" for need in needs)
+    only_ordered = all(need.label == "number" and not need.reads_values for need in needs)
     numbers = [
         to_numbers(c, keep_order=only_ordered and c is inputs.label) if c else None for c in plain
     ]
@@ -79,7 +80,7 @@ def check_rows(inputs: Inputs, needs: Sequence[Needs], missing: Missing = "error
         keys = kept.view(np.uint64) // list_length if list_length else _subset(keys, kept)
         clusters = keys if are_groups and inputs.cluster else _subset(clusters, kept)
         list_length, length = 0, len(kept)
-    label, weight, age, propensity = numbers
+    label, weight, age, *extras = numbers
 
     positive, labels = (
         roles.to_labels(label, needs, classes) if label else (np.zeros(length, np.uint8), None)
@@ -103,10 +104,10 @@ def check_rows(inputs: Inputs, needs: Sequence[Needs], missing: Missing = "error
             rows.weights = None
     if age:
         rows.ages = read_only(age.values)
-    if propensity:
-        rows.propensities = read_only(roles.to_propensities(propensity))
+    for key, extra in zip(inputs.extras, filter(None, extras), strict=True):
+        rows.extras[key] = read_only(roles.to_extra(key, extra))
     if inputs.group_weight:
-        given = inputs.group_weight if kept is None else inputs.group_weight.subset(kept)
+        given = rows.of_kept(inputs.group_weight)
         rows.group_weights = read_only(roles.to_weights(to_numbers(given)))
     return rows
 
@@ -142,7 +143,7 @@ def _to_scores(column: Numbers, needs: Sequence[Needs]) -> Scores:
     order = roles.widened(column.values)
     scores = Scores(read_only(order.reshape(-1, width) if width else order))
     scores.as_given = not column.ranked and column.missing is None
-    arithmetic = [need for need in needs if need.score != "order"]
+    arithmetic = [need for need in needs if need.reads_values]
     if column.missing is not None:
         if arithmetic:
             raise InputError(
@@ -201,11 +202,11 @@ def _advice_on_gaps(inputs: Inputs, needs: Sequence[Needs], column: Column) -> s
     drop = "missing to 'drop' to leave such rows out"
     if column is inputs.label:
         zero = "give these rows the label 0, as COALESCE(label, 0) does"
-        if any(need.places for need in needs):
+        if any(need.depth for need in needs):
             return f"To keep their places in the list, {zero}; or set {drop} and move others up."
         return f"If nothing happened there, {zero}. If that is unknown, set {drop}."
     if any(column is score for score in inputs.scores):
-        if column.width or any(need.score != "order" for need in needs):
+        if column.width or any(need.reads_values for need in needs):
             return f"Correct them, or set {drop}."
         return (
             f"If the model passed these rows over, set missing to 'unranked', which ranks them "

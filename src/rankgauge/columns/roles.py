@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from rankgauge._types import Array
-from rankgauge.columns.needs import Needs
+from rankgauge.columns.needs import PROPENSITY, Needs
 from rankgauge.columns.numbers import Numbers, bad_values, ends_of
 from rankgauge.kernels.jit import read_only
 from rankgauge.kernels.pointwise import mark_positives
@@ -45,7 +45,7 @@ def to_labels(column: Numbers, needs: Sequence[Needs], classes: int) -> tuple[Ar
 def _check_real_labels(column: Numbers, need: Needs, classes: int) -> None:
     values, purpose = column.values, f"for {need.metric}"
     if need.is_binary(classes):
-        discard = "" if need.places else " If -1 means 'discard', leave its rows out."
+        discard = "" if need.depth else " If -1 means 'discard', leave its rows out."
         fix = (
             "Turn the label into a condition such as label > 0, which keeps the other rows as "
             f"negatives.{discard} Real labels suit xauc, ndcg, and gxauc unless it weighs by "
@@ -80,11 +80,11 @@ def widened(values: Array) -> Array:
 
 
 def check_score_values(column: Numbers, needs: Sequence[Needs]) -> None:
-    for need in {need.score: need for need in needs}.values():
+    for need in {(need.score, bool(need.bins)): need for need in needs}.values():
         if need.is_share(column.source.width):
             rule = f"a probability, from 0 to 1, for {need.metric}"
             fix = "If the scores are logits, set logits to true."
-            if need.score == "binned":
+            if need.bins:
                 fix = "Apply the sigmoid first, or leave thresholds out."
             _require(column, rule, fix, lambda score: (score >= 0) & (score <= 1))
         elif need.score == "number":
@@ -152,7 +152,10 @@ def require_unit_weights(column: Numbers, metric: str) -> None:
     _require(column, f"0 or 1 for {metric}", fix, lambda weight: weight == 1)
 
 
-def to_propensities(column: Numbers) -> Array:
-    fix = "It is the chance that the row's position is examined."
-    _require(column, "above 0 and at most 1", fix, lambda chance: (chance > 0) & (chance <= 1))
+def to_extra(key: str, column: Numbers) -> Array:
+    if key == PROPENSITY:
+        fix = "It is the chance that the row's position is examined."
+        _require(column, "above 0 and at most 1", fix, lambda chance: (chance > 0) & (chance <= 1))
+    else:
+        _require(column, "finite", "Correct these rows.", np.isfinite)
     return column.values.astype(np.float64, copy=False)

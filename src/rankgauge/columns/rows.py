@@ -7,16 +7,7 @@ from typing import Any
 from rankgauge._types import Array
 from rankgauge.columns.convert import Column
 
-_PER_ROW = (
-    "positive",
-    "labels",
-    "keys",
-    "clusters",
-    "weights",
-    "ages",
-    "group_weights",
-    "propensities",
-)
+_PER_ROW = ("positive", "labels", "keys", "clusters", "weights", "ages", "group_weights")
 
 
 @dataclass(slots=True)
@@ -52,9 +43,10 @@ class Rows:
     """In half-lives. A row's weight is multiplied by 2^-age."""
     group_weights: Array | None = None
     """NaN where a row has none."""
-    propensities: Array | None = None
+    extras: dict[str, Array] = field(default_factory=dict)
+    """The columns of `Needs.columns`, by key."""
     placements: Sequence[Array] = ()
-    """For top-K metrics in slices; see `engines.placements`."""
+    """For top-K metrics in slices; see `engines.memory.placements`."""
     id_columns: Sequence[Column] = ()
     kept: Array | None = None
     """Each row's position in the input, if rows were dropped."""
@@ -64,6 +56,10 @@ class Rows:
     def __len__(self) -> int:
         return len(self.positive)
 
+    def of_kept(self, column: Column) -> Column:
+        """A column of the input, without the rows that were dropped."""
+        return column if self.kept is None else column.subset(self.kept)
+
     def ids_at(self, rows: Array) -> list[Any]:
         """The ids in these rows, one array or Polars series for each column of the key."""
         rows = rows if self.kept is None else self.kept[rows]
@@ -71,7 +67,10 @@ class Rows:
 
     def arrays(self) -> list[Array]:
         """Every array with an entry for each row, once."""
-        found = [getattr(self, name) for name in _PER_ROW] + list(self.placements)
+        found = [getattr(self, name) for name in _PER_ROW] + [
+            *self.placements,
+            *self.extras.values(),
+        ]
         found += [array for model in self.models for array in (model.order, model.values)]
         return list({id(array): array for array in found if array is not None}.values())
 
@@ -83,5 +82,6 @@ class Rows:
             replace(model, order=others[id(model.order)], values=others.get(id(model.values)))
             for model in self.models
         ]
-        placements = [others[id(array)] for array in self.placements]
-        return replace(self, models=models, placements=placements, **changes)
+        changes["placements"] = [others[id(array)] for array in self.placements]
+        changes["extras"] = {key: others[id(array)] for key, array in self.extras.items()}
+        return replace(self, models=models, **changes)

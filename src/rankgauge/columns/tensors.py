@@ -4,8 +4,8 @@ The device only spots such rows. `checks.check_rows` says what is wrong with the
 """
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import reduce
 
 import torch
@@ -14,19 +14,22 @@ from torch import Tensor
 from rankgauge._types import Array
 from rankgauge.columns.checks import Inputs
 from rankgauge.columns.convert import Column, is_on_device, to_column
-from rankgauge.columns.needs import Needs
+from rankgauge.columns.needs import NAMED_COLUMN, PROPENSITY, Needs
 from rankgauge.columns.roles import LARGEST_LABEL, widened
 from rankgauge.kernels.jit import read_only
 
-COLUMNS = ("scores", "labels", "keys", "weights", "propensities", "group_weights")
-NAMES = dict(
-    zip(
-        COLUMNS,
-        ("preds", "target", "grouping_key", "weight", "propensity", "group_weight"),
-        strict=True,
-    )
+_FIELDS = ("scores", "labels", "keys", "weights", "group_weights")
+_ARGUMENTS = dict(
+    zip(_FIELDS, ("preds", "target", "grouping_key", "weight", "group_weight"), strict=True)
 )
 LARGEST_WEIGHT = 1e290  # any number of rows then add up
+
+
+def argument_of(key: str) -> str:
+    """The name that `update` gives a column."""
+    return (
+        "propensity" if key == PROPENSITY else _ARGUMENTS.get(key, key.removeprefix(NAMED_COLUMN))
+    )
 
 
 @dataclass(slots=True)
@@ -38,10 +41,17 @@ class TensorRows:
     keys: Tensor | None = None
     """Integers, with a column for each part of the key."""
     weights: Tensor | None = None
-    propensities: Tensor | None = None
     group_weights: Tensor | None = None
     list_length: int = 0
     """In place of keys: each run of this many rows is a group."""
+    extras: Mapping[str, Tensor] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, columns: Mapping[str, Tensor], list_length: int = 0) -> "TensorRows":
+        """The inverse of `columns`. Other entries are left out."""
+        extras = {k: c for k, c in columns.items() if k == PROPENSITY or k.startswith(NAMED_COLUMN)}
+        fields = {name: columns[name] for name in _FIELDS if name in columns}
+        return cls(**fields, list_length=list_length, extras=extras)
 
     def __len__(self) -> int:
         return self.scores.shape[0]
@@ -56,11 +66,12 @@ class TensorRows:
         return self.scores.shape[1] if self.scores.ndim > 1 else 0
 
     def columns(self) -> dict[str, Tensor]:
-        return {name: column for name in COLUMNS if (column := getattr(self, name)) is not None}
+        found = {name: column for name in _FIELDS if (column := getattr(self, name)) is not None}
+        return {**found, **self.extras} if self.extras else found
 
     def map(self, change: Callable[[Tensor], Tensor]) -> "TensorRows":
         changed = {name: change(column) for name, column in self.columns().items()}
-        return TensorRows(**changed, list_length=self.list_length)
+        return TensorRows.of(changed, self.list_length)
 
     def with_keys(self) -> "TensorRows":
         if not self.list_length:
@@ -86,23 +97,20 @@ class TensorRows:
     def to_inputs(self) -> Inputs:
         """On the host, under the names that `update` gives them."""
 
-        def column(name: str) -> Column | None:
-            if (values := getattr(self, name)) is None:
-                return None
-            flat = to_column(NAMES[name], values.numpy(force=True).reshape(-1))
+        def column(name: str, values: Tensor) -> Column:
+            flat = to_column(argument_of(name), values.numpy(force=True).reshape(-1))
             flat.width, flat.rows_per_list = self.width * (name == "scores"), self.list_length
             return flat
 
-        scores = column("scores")
-        assert scores is not None
+        found = {name: column(name, c) for name, c in self.columns().items() if name != "keys"}
         ids = () if self.keys is None else self.keys.numpy(force=True).T
         return Inputs(
-            column("labels"),
-            [scores],
-            [to_column(NAMES["keys"], part) for part in ids],
-            column("weights"),
-            column("group_weights"),
-            propensity=column("propensities"),
+            found.get("labels"),
+            [found["scores"]],
+            [to_column(argument_of("keys"), part) for part in ids],
+            found.get("weights"),
+            found.get("group_weights"),
+            extras={key: found[key] for key in self.extras},
             list_length=self.list_length,
         )
 
@@ -132,6 +140,7 @@ def suspects(rows: TensorRows, needs: Sequence[Needs]) -> Tensor:
     elif any(need.score == "number" for need in needs):
         fine = scores.isfinite()
     rules = [fine.all(1) if width else fine]
+    rules += [column.isfinite() for key, column in rows.extras.items() if key != PROPENSITY]
     if rows.labels is not None:
         rules += [_fine_labels(rows.labels, n, width) for n in {n.label: n for n in needs}.values()]
     if (weights := rows.weights) is None:

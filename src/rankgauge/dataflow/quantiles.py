@@ -7,7 +7,7 @@ import numpy as np
 from rankgauge._types import Array
 from rankgauge.dataflow.chunks import Chunk, length
 from rankgauge.dataflow.datasets import Shuffled, sample_size
-from rankgauge.engines.partitioned.ranges import LIST, SCORE, Ranges, is_tie
+from rankgauge.dataflow.ranges import LIST, SCORE, Ranges, is_tie
 
 
 def quantiles_of(values: Shuffled, shares: Array) -> Array:

@@ -134,7 +134,7 @@ def _concentration(case: _Case) -> Iterator[str]:
 def _weighting(case: _Case) -> Iterator[str]:
     for model in range(1, len(case.models)) if case.lead else ():
         diffs = {name: v[model] - v[0] for name, v in case.evidence.by_weighting.items()}
-        if case.evidence.lead.options.get("weighting") == "custom":
+        if case.evidence.lead.needs.group_weights:
             diffs["custom"] = _diff(case.lead, model)
         if not diffs:
             return
@@ -177,7 +177,7 @@ def _is_clear(outcomes: list[Outcome], model: int, case: _Case) -> bool:
 
 
 def _ties(case: _Case) -> Iterator[str]:
-    if not any(metric.needs.score == "order" for metric in case.evidence.metrics):
+    if not any(not metric.needs.reads_values for metric in case.evidence.metrics):
         return
     tied = zip(case.models, case.evidence.tied_shares, strict=False)
     if figures := [f"{share(part)} for {model}" for model, part in tied if part >= _TIED_PAIRS]:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,7 @@ from rankgauge.engines.partitioned.lists import Listing, Lists
 from rankgauge.metrics.definition import Metric
 from rankgauge.metrics.means import times_power_of_two
 from rankgauge.metrics.pointwise import probabilities
-from rankgauge.metrics.sums import Outcome, ProbedSums
+from rankgauge.metrics.sums import Block, GroupSums, Outcome
 from rankgauge.stats.uncertainty import settle
 
 USED, CLASSES = 1, 2
@@ -72,7 +73,7 @@ class Questions:
             tables[CLASSES] = self._classes(sums) | units
         return tables, means
 
-    def _classes(self, sums: Sequence[ProbedSums]) -> Chunk:
+    def _classes(self, sums: Sequence[GroupSums]) -> Chunk:
         pairs, table = sums[0].pairs(), {}
         classes = {"positives": pairs.positives, "negatives": pairs.negatives}
         for at, (name, weights) in enumerate(classes.items()):
@@ -82,13 +83,15 @@ class Questions:
             )
         with np.errstate(all="ignore"):  # scores may be infinite
             for model, (of_model, scale) in enumerate(zip(sums, self.scales or (), strict=True)):
-                means = table[score_name(model)] = of_model.mean_scores()
+                means = table[score_name(model)] = of_model.means(attrgetter("scores"))
                 if scale and any(scale):
-                    means = of_model.mean_scores(
-                        partial(probabilities, logits=scale[0], negative_sampling_rate=scale[1])
-                    )
+                    means = of_model.means(partial(_chances, scale))
                 table[f"chance {model}"] = means
         return table
+
+
+def _chances(scale: Scale, rows: Block) -> Array:
+    return probabilities(rows.scores, *scale)
 
 
 def _weights(table: Chunk, exponent: int) -> Array:
@@ -144,7 +147,7 @@ def by_size(
         *totals, weight = sums[at].tolist()
         found.append([Outcome(total / weight if weight else math.nan, 0) for total in totals])
         for model, outcome in enumerate(found[-1] if intervals and weight else ()):
-            outcome.influence = ledger.open(at * models + model, outcome.value)
+            ledger.open(at * models + model, outcome)
         settle(found[-1])
     ledger.settle()
     return found
@@ -171,7 +174,7 @@ def auc_of_means(classes: Shuffled, model: int) -> float:
     )
     if infinite:
         return math.nan
-    return Lists(rows, count, sample.rows, Listing(Layout(1)), ()).aucs(0)[0].outcome().value
+    return Lists(rows, count, sample.rows, Listing(Layout(1)), ()).auc(0, 0)
 
 
 def _as_heavy_rows(model: int, classes: Chunk) -> Chunk:

@@ -14,8 +14,9 @@ from rankgauge.dataflow.chunks import Chunk, merged, only, take
 from rankgauge.dataflow.datasets import Dataset, Shuffled, Stream
 from rankgauge.dataflow.local import Local
 from rankgauge.engines.memory.arranged import Arranged, arrange
-from rankgauge.engines.partitioned.layout import AGE, LABEL, WEIGHT, Layout, top_exponent
+from rankgauge.engines.partitioned.layout import AGE, LABEL, WEIGHT, Layout
 from rankgauge.engines.partitioned.rows import PartitionedRows, arranged_parts
+from rankgauge.engines.weights import top_exponent
 from rankgauge.kernels.jit import read_only
 from rankgauge.runtime.threads import in_threads, thread_count
 
@@ -67,7 +68,7 @@ class InMemory:
         self._arranged, self._rows, self._intervals = arranged, None, intervals
         if not arranged and not self.has_matrices and (self.binary or self.grouped):
             models = [Scores(model.order, floor=model.floor) for model in rows.models]
-            bare = replace(rows, models=models, group_weights=None, propensities=None)
+            bare = replace(rows, models=models, group_weights=None, extras={})
             self._rows = replace(bare, id_columns=(), kept=None).with_arrays(
                 lambda a: read_only(a.copy())
             )
@@ -93,8 +94,7 @@ class InMemory:
     @cached_property
     def extent(self) -> Extent:
         def of_part(part: Arranged) -> tuple[Any, int | None]:
-            weights = {WEIGHT: part.groups.weights, AGE: part.groups.ages}
-            top = top_exponent({name: c for name, c in weights.items() if c is not None})
+            top = top_exponent(part.groups.weights, part.groups.ages)
             return [(scores.min(), scores.max()) for scores in part.scores], top
 
         ends, tops = zip(*in_threads(of_part, self._parts), strict=True)

@@ -11,7 +11,8 @@ from rankgauge._types import Array
 from rankgauge.dataflow.chunks import Chunk, concatenate
 from rankgauge.diagnosis.inspected import SHOWN_AT, Extent
 from rankgauge.engines.memory.arranged import Arranged
-from rankgauge.engines.partitioned.layout import LABEL, weights_on_scale
+from rankgauge.engines.partitioned.layout import LABEL, weights_in
+from rankgauge.engines.weights import rescaled
 from rankgauge.kernels.jit import read_only
 from rankgauge.kernels.profiles import add_to_steps
 from rankgauge.kernels.sorting import rising_bits
@@ -78,7 +79,7 @@ class ByPosition:
 
     @classmethod
     def of(cls, top: int | None, chunk: Chunk) -> "ByPosition":
-        weights = np.ones(len(chunk[LABEL])) if top is None else weights_on_scale(chunk, top)
+        weights = np.ones(len(chunk[LABEL])) if top is None else rescaled(*weights_in(chunk), top)
         return cls.added(
             {"at": chunk[SHOWN_AT], "clicks": weights * chunk[LABEL], "weight": weights}
         )

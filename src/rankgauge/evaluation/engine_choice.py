@@ -10,11 +10,12 @@ from rankgauge.columns.convert import is_instance
 from rankgauge.config.settings import Settings
 from rankgauge.dataflow.datasets import Backend
 from rankgauge.dataflow.local import Local
-from rankgauge.diagnosis import release_large_logs
 from rankgauge.evaluation.request import Request
 from rankgauge.io.opening import open_source
 from rankgauge.io.source import Source
+from rankgauge.pipeline.batched.log import BatchedLog
 from rankgauge.pipeline.loading import Reading
+from rankgauge.pipeline.log import WholeLog
 from rankgauge.pipeline.plan import named_in
 from rankgauge.pipeline.sql import spans_rows
 from rankgauge.runtime import memory_limit
@@ -23,7 +24,6 @@ from rankgauge.runtime.threads import thread_count
 
 if TYPE_CHECKING:
     from rankgauge.io.spark.source import SparkSource
-    from rankgauge.pipeline.batched.log import BatchedLog
 
 # Larger parts are no faster, and smaller ones spend their time in Python.
 MOST_PARTITION_ROWS, FEWEST_PARTITION_ROWS = 1 << 22, 1 << 12
@@ -54,11 +54,11 @@ def _bytes_per_row(request: Request, stored: int, in_parts: bool) -> int:
     """At the peak, for a row whose columns take `stored` bytes."""
     most = 0
     for task in request.tasks:
-        scopes = [metric.definition.scope for metric in task.metrics]
-        pooled = sum(scope != "groups" for scope in scopes) * len(request.models)
+        pooled = (len(task.metrics) - len(task.per_group_metrics)) * len(request.models)
         if in_parts:  # a row is in a list of each breakdown, and has terms in each
             most = max(
-                most, (1 + len(request.breakdowns)) * (60 + 40 * len(scopes) * len(request.models))
+                most,
+                (1 + len(request.breakdowns)) * (60 + 40 * len(task.metrics) * len(request.models)),
             )
         else:
             most = max(most, 16 + 24 * min(pooled, 4) + 8 * len(request.breakdowns))
@@ -72,8 +72,8 @@ def _part_rows(room: int, request: Request, stored: int) -> int:
 @contextmanager
 def opened(
     source: "Source | SparkSource", request: Request, in_parts: bool = False
-) -> Iterator["Reading | BatchedLog"]:
-    """A `Reading` if the log fits in memory.
+) -> Iterator[WholeLog | BatchedLog]:
+    """The log, whole if it fits in memory and otherwise in batches.
 
     Spill files and Spark's caches go when nothing refers to them, or on an error.
     """
@@ -97,7 +97,7 @@ def opened(
         is_small = settings.memory_limit is None and needed < _ALWAYS_FITS and not in_parts
         room = needed if is_small else memory_limit.room(settings.memory_limit)
         if needed <= room and rows <= MOST_ROWS and not in_parts:
-            yield reading
+            yield WholeLog(reading)
             return
         from rankgauge.pipeline.batched.spilled import open_spilled
 
@@ -108,7 +108,6 @@ def opened(
             map(spans_rows, reading.lineage.expressions_in(named_in(settings, stages)))
         )
         open_log = partial(open_spilled, reading, local, with_rows)
-    release_large_logs()
     with ExitStack() as on_error:
         on_error.callback(backend.close)
         log, stored = open_log()

@@ -7,9 +7,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 
+from rankgauge.columns.needs import PROPENSITY
 from rankgauge.config.settings import listed
 from rankgauge.evaluation.request import COMBINED, OTHER_DEFAULTS, Request, bind_metrics
-from rankgauge.metrics.definition import Metric
+from rankgauge.metrics.definition import Metric, PerGroup
 from rankgauge.report.records import Contents, GateResult
 from rankgauge.runtime.errors import InputError, prefixed, unknown_name
 
@@ -139,11 +140,14 @@ def _check_field(field: str, metric: Metric, objective: str | None, request: Req
             "intervals to be on" if definition.has_interval else "a metric that has an interval",
         ),
         "AUC": (definition.has_rela_impr, "a metric of the AUC family"),
-        "groups": (is_own and definition.scope == "groups", "one objective's grouped metric"),
-        "top-K": (is_own and definition.has_chance_level, "one objective's top-K metric"),
+        "groups": (is_own and isinstance(definition, PerGroup), "one objective's grouped metric"),
+        "top-K": (is_own and metric.needs.depth > 0, "one objective's top-K metric"),
         "catalogue": (request.has_chance_levels, "a score in every row, and not 'unranked'"),
         "ranks": (metric.needs.ranks, "a metric that judges the order of the scores"),
-        "debiased": (is_own and metric.needs.propensity, "one objective's debiased_gauc"),
+        "debiased": (
+            is_own and PROPENSITY in metric.needs.columns,
+            "one objective's debiased_gauc",
+        ),
         "funnel": (after, "an objective that comes after another"),
         "sample": (is_own and sampled, "one objective's sampled xauc"),
     }

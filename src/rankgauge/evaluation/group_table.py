@@ -7,13 +7,12 @@ from typing import Any
 import polars as pl
 
 from rankgauge.dataflow.chunks import Chunk, take
-from rankgauge.engines.memory.group_sums import depth_of
 from rankgauge.engines.memory.grouped import summarise
 from rankgauge.engines.partitioned.layout import Layout
 from rankgauge.engines.partitioned.rows import PartitionedRows, arranged_parts
-from rankgauge.engines.query import ONLY_VALUES, Query
+from rankgauge.engines.protocol import ONLY_VALUES, Query
 from rankgauge.evaluation.request import Task
-from rankgauge.metrics.definition import Metric
+from rankgauge.metrics.definition import Metric, depth_of
 from rankgauge.metrics.means import GroupMean
 from rankgauge.pipeline.pipeline import SESSION
 from rankgauge.report.groups import KeptGroups
@@ -28,7 +27,7 @@ class _Tables:
 
     @property
     def metrics(self) -> dict[int, Metric]:
-        return {at: m for at, m in enumerate(self.task.metrics) if m.definition.scope == "groups"}
+        return self.task.per_group_metrics
 
     def means_of(self, _: int, part: Any, __: Chunk) -> tuple[dict[int, Chunk], Any]:
         means = summarise(part, self.metrics, ONLY_VALUES).means

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -15,17 +15,14 @@ from rankgauge.columns.numbers import bad_values, to_numbers
 from rankgauge.config.settings import Estimate, Settings, listed
 from rankgauge.dataflow.chunks import Chunk, added_up, by_hash, numbered, portable, take
 from rankgauge.dataflow.datasets import Dataset, partitions_for
-from rankgauge.dataflow.local import Local
 from rankgauge.kernels.distinct import factorize
+from rankgauge.pipeline.log import Log
 from rankgauge.pipeline.pipeline import Pipeline
 from rankgauge.pipeline.plan import Stage
 from rankgauge.pipeline.table import Table
 from rankgauge.report.propensities import Propensities
 from rankgauge.runtime.errors import InputError
 from rankgauge.stats.propensity import Cells, from_click_rates, from_repeated_pairs
-
-if TYPE_CHECKING:
-    from rankgauge.pipeline.batched.log import BatchedLog
 
 _MOST_POSITIONS = 10_000
 
@@ -50,14 +47,8 @@ def check_estimate(estimate: Estimate) -> None:
         )
 
 
-def estimate_propensities(pipeline: Pipeline, stage: Stage, settings: Settings) -> Propensities:
-    if (cells := _cells_in(stage, pipeline)) is None:
-        raise _no_rows(stage, settings.propensity)
-    return _fit(Dataset.of(Local(), _telling(cells)), _positions_in(cells), settings.propensity)
-
-
-def estimate_in_parts(log: "BatchedLog", stage: Stage, settings: Settings) -> Propensities:
-    count = partitions_for(log.batches.backend, log.rows)
+def estimate_propensities(log: Log, stage: Stage, settings: Settings) -> Propensities:
+    count = partitions_for(log.backend, log.rows)
     shuffled, positions = log.shuffle(partial(_shuffle_cells, stage, count))
     if not shuffled.rows:
         raise _no_rows(stage, settings.propensity)

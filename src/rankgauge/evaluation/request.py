@@ -4,8 +4,9 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from rankgauge.columns.needs import NAMED_COLUMN, PROPENSITY
 from rankgauge.config.settings import Objective, Settings, listed
-from rankgauge.metrics.definition import Metric
+from rankgauge.metrics.definition import Metric, Metrics, PerGroup
 from rankgauge.metrics.pointwise import SAMPLING_RATE
 from rankgauge.metrics.registry import parse_metric
 from rankgauge.pipeline.plan import Stage
@@ -27,6 +28,15 @@ class Task:
     metrics: list[Metric]
     metrics_are_default: bool
     share: float | None
+
+    @property
+    def per_group_metrics(self) -> Metrics:
+        return {at: m for at, m in enumerate(self.metrics) if isinstance(m.definition, PerGroup)}
+
+    @property
+    def extra_columns(self) -> list[str]:
+        """The keys of the metrics' extra columns."""
+        return list(dict.fromkeys(key for metric in self.metrics for key in metric.needs.columns))
 
     def rank_metrics_only(self) -> "Task":
         return replace(self, metrics=[metric for metric in self.metrics if metric.needs.ranks])
@@ -64,6 +74,8 @@ def check_request(settings: Settings) -> Request:
         texts = _usual_metrics(settings, group) if asked is None else listed(asked)
         if not texts:
             raise InputError("metrics is empty. Give at least one name.")
+        metrics = bind_metrics(_distinct("metrics", texts), settings)
+        keys = (key for metric in metrics for key in metric.needs.columns if key != PROPENSITY)
         stage = Stage(
             name=name,
             label=objective.label if objective else settings.label,
@@ -72,8 +84,8 @@ def check_request(settings: Settings) -> Request:
             where=listed(own.where),
             after=own.after,
             cluster=cluster or (group[:1] if settings.intervals else []),
+            extras=[key.removeprefix(NAMED_COLUMN) for key in keys],
         )
-        metrics = bind_metrics(_distinct("metrics", texts), settings)
         tasks.append(Task(stage, metrics, asked is None, own.share))
         _check_task(tasks[-1], settings)
     _check_everything_is_used(tasks, settings)
@@ -164,14 +176,14 @@ def _check_task(task: Task, settings: Settings) -> None:
             raise InputError(f"{name} needs labels. Set label to a column.")
         if needs.groups and not task.stage.group:
             raise InputError(f"{name} needs groups. Set group to a column such as user id.")
-        if metric.options.get("weighting") == "custom" and settings.group_weight is None:
+        if needs.group_weights and settings.group_weight is None:
             raise InputError(f"{name} needs each group's weight. Set a group weight column.")
         if metric.options.get("negative_sampling_rate") and rates_of(settings):
             raise InputError(
                 f"{name} would correct scores that the setting negative_sampling_rate has "
                 "corrected by column. Give the rate in one of the two places."
             )
-        if needs.propensity and settings.propensity is None:
+        if PROPENSITY in needs.columns and settings.propensity is None:
             raise InputError(f"{name} needs each position's chance to be examined. Set propensity.")
         if not needs.weights and settings.half_life is not None:
             raise InputError(
@@ -185,10 +197,13 @@ def _check_everything_is_used(tasks: list[Task], settings: Settings) -> None:
     options = [metric.options for metric in metrics]
     reads_probabilities = any("logits" in o for o in options) or bool(rates_of(settings))
     users = {
-        "group_weight": ("gauc", any(o.get("weighting") == "custom" for o in options)),
+        "group_weight": ("gauc", any(metric.needs.group_weights for metric in metrics)),
         "logits": ("log_loss", reads_probabilities),
         "negative_sampling_rate": ("log_loss", reads_probabilities),
-        "propensity": ("debiased_gauc", any(metric.needs.propensity for metric in metrics)),
+        "propensity": (
+            "debiased_gauc",
+            any(PROPENSITY in metric.needs.columns for metric in metrics),
+        ),
         "session_gap": ("gauc", any(metric.needs.groups for metric in metrics)),
     }
     for setting, (example, used) in users.items():

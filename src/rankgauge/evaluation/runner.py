@@ -1,37 +1,35 @@
 """Evaluate models on a log."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 
-from rankgauge._types import Slice
 from rankgauge.config.settings import Estimate, Settings, as_keywords
 from rankgauge.diagnosis import Diagnosis, When
 from rankgauge.evaluation.engine_choice import is_for_spark, open_for_engine, opened
 from rankgauge.evaluation.gates import check_gates, parse_gates
-from rankgauge.evaluation.objectives import Evaluated, evaluate_objective, naming, suited
+from rankgauge.evaluation.in_memory import MemoryScanner
+from rankgauge.evaluation.objectives import Evaluated, evaluate_objective
+from rankgauge.evaluation.partitioned import PartitionedScanner
 from rankgauge.evaluation.propensity import check_estimate
-from rankgauge.evaluation.request import COMBINED, Request, Task, check_request, reported_metrics
+from rankgauge.evaluation.request import COMBINED, Request, check_request, reported_metrics
+from rankgauge.evaluation.rescan import Rescan
+from rankgauge.evaluation.scan import Scanner
 from rankgauge.io.files.paths import PathLike, as_paths, find_files
 from rankgauge.io.item_lists import LIST_ROW
-from rankgauge.pipeline.breakdowns import break_down
-from rankgauge.pipeline.loading import Counts, Reading
-from rankgauge.pipeline.pipeline import Pipeline
+from rankgauge.pipeline.log import WholeLog
 from rankgauge.pipeline.plan import check_plan, lists_of_labels
 from rankgauge.pipeline.sampling import settled_rate
 from rankgauge.report.comparing import combine, compare_models, with_interval
 from rankgauge.report.groups import table_of_groups
 from rankgauge.report.records import Contents, RowCounts, undefined_values
 from rankgauge.report.report import Report
-from rankgauge.runtime.errors import warn_undefined
-
-if TYPE_CHECKING:
-    from rankgauge.evaluation.rescan import ReadAgain
-    from rankgauge.pipeline.batched.log import BatchedLog
+from rankgauge.runtime.errors import prefixed, warn_undefined
 
 
 @dataclass(frozen=True)
@@ -60,27 +58,32 @@ def prepare(source: Any, settings: Settings) -> Prepared:
 def report_of(
     prepared: Prepared, config: PathLike | None, per_group: bool, diagnosis: When
 ) -> Report:
-    request = prepared.request
+    request, evaluated = prepared.request, dict[str | None, Evaluated]()
     with opened(prepared.opened, request) as log:
-        run = (
-            _in_memory(log, request, per_group, diagnosis != "never")
-            if isinstance(log, Reading)
-            else _in_parts(log, prepared, diagnosis)
+        scanner = (
+            MemoryScanner(log, request)
+            if isinstance(log, WholeLog)
+            else PartitionedScanner(log, request)
         )
-        contents, evaluated = _contents(request, run), run.evaluated.items()
-        evidence = {name: part.evidence for name, part in evaluated if part.evidence}
-        found = Diagnosis(contents, evidence, run.again and run.again.evidence)
+        for task in request.tasks:
+            name = task.stage.name
+            with nullcontext() if name is None else prefixed(f"Objective {name}"):
+                evaluated[name] = evaluate_objective(scanner, request, task, per_group, diagnosis)
+        request = replace(request, tasks=[own.task for own in evaluated.values()])
+        contents = _contents(request, scanner, evaluated)
+        found = Diagnosis(
+            contents, {n: own.evidence for n, own in evaluated.items() if own.evidence}
+        )
         found.settle(diagnosis)
     for subject, reason in undefined_values(contents.results, contents.comparisons):
         warn_undefined(subject, reason, depth=1)
-    kept = {name: part.groups for name, part in evaluated if part.groups}
-    return Report(
-        contents,
-        (run.again or partial(table_of_groups, kept, request.models)) if per_group else None,
-        {name: part.propensities for name, part in evaluated if part.propensities},
-        found,
-        [*log.files, *([] if config is None else [Path(config).absolute()])],
-    )
+    estimated = {name: own.propensities for name, own in evaluated.items() if own.propensities}
+    kept = {name: own.groups for name, own in evaluated.items() if own.groups}
+    groups: Callable[[], Any] = partial(table_of_groups, kept, request.models)
+    if isinstance(scanner, PartitionedScanner):
+        groups = Rescan(prepared.source, request, scanner.fingerprints, estimated)
+    inputs = [*log.files, *([] if config is None else [Path(config).absolute()])]
+    return Report(contents, groups if per_group else None, estimated, found, inputs)
 
 
 def _checked(settings: Settings) -> Request:
@@ -92,64 +95,28 @@ def _checked(settings: Settings) -> Request:
     return request
 
 
-@dataclass
-class _Run:
-    counts: Counts
-    tasks: list[Task]
-    """With the metrics that suit the log."""
-    evaluated: dict[str | None, Evaluated]
-    slices: list[Slice]
-    settle: Callable[[], None] = lambda: None
-    again: "ReadAgain | None" = None
-    """For a large log."""
-
-
-def _in_memory(reading: Reading, request: Request, per_group: bool, diagnosis: bool) -> _Run:
-    pipeline = Pipeline(reading.load, request.settings, reading.stages)
-    tasks, evaluated = [], {}
-    for task in request.tasks:
-        with naming(task):
-            tasks.append(suited(task, pipeline.selections[task.stage.name], request))
-    parse_gates(request, reported_metrics(tasks))  # the default metrics may have changed
-    breakdowns = [break_down(pipeline.loaded.filtered, texts) for texts in request.breakdowns]
-    for task in tasks:
-        with naming(task):
-            done = evaluate_objective(pipeline, request, task, breakdowns, per_group, diagnosis)
-        evaluated[task.stage.name] = done
-    slices = [slice_ for breakdown in breakdowns for slice_ in breakdown.slices.values()]
-    return _Run(pipeline.loaded.counts, tasks, evaluated, slices)
-
-
-def _in_parts(log: "BatchedLog", prepared: Prepared, diagnosis: When) -> _Run:
-    from rankgauge.evaluation.large_objectives import LargeObjectives
-    from rankgauge.evaluation.rescan import ReadAgain
-
-    request = prepared.request
-    objectives = LargeObjectives(log, request, diagnosis)
-    tasks, evaluated = [], {}
-    for task in request.tasks:
-        with naming(task):
-            suited_task, evaluated[task.stage.name] = objectives.evaluate(task)
-        tasks.append(suited_task)
-    slices = [slice_ for view in objectives.views for slice_ in view.slices.values()]
-    again = ReadAgain(prepared.source, replace(request, tasks=tasks), objectives.fingerprints)
-    return _Run(log.counts, tasks, evaluated, slices, objectives.settle, again)
-
-
-def _contents(request: Request, run: _Run) -> Contents:
-    settings, counts, reported = request.settings, run.counts, reported_metrics(run.tasks)
+def _contents(
+    request: Request, scanner: Scanner, evaluated: Mapping[str | None, Evaluated]
+) -> Contents:
+    settings, counts, reported = (
+        request.settings,
+        scanner.log.counts,
+        reported_metrics(request.tasks),
+    )
     rows = RowCounts(
         counts.read,
         counts.dropped,
         added_by_joins=counts.added_by_joins,
         unmatched=counts.unmatched,
     )
-    for name, objective in run.evaluated.items():
+    for name, objective in evaluated.items():
         rows.include(name, objective.rows)
-    results = [result for objective in run.evaluated.values() for result in objective.results]
-    if shares := {task.stage.name: task.share for task in run.tasks if task.share is not None}:
-        results += combine(results, shares, reported[COMBINED], [None, *run.slices], COMBINED)
-    run.settle()
+    results = [result for objective in evaluated.values() for result in objective.results]
+    if shares := {task.stage.name: task.share for task in request.tasks if task.share is not None}:
+        results += combine(
+            results, shares, reported[COMBINED], [None, *scanner.slices.values()], COMBINED
+        )
+    scanner.settle()
     for result in results:
         result.outcome.influence = None
     if settings.intervals:

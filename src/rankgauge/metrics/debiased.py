@@ -1,12 +1,15 @@
 """GAUC of relevance, from clicks that also depend on position."""
 
+from functools import partial
+
 import numpy as np
 
-from rankgauge.columns.needs import Needs
-from rankgauge.metrics.definition import Definition
+from rankgauge._types import Array
+from rankgauge.columns.needs import PROPENSITY, Needs
+from rankgauge.metrics.definition import PerGroup
 from rankgauge.metrics.means import GroupValues, ratio
 from rankgauge.metrics.parameters import Number
-from rankgauge.metrics.sums import SumsWithPropensities
+from rankgauge.metrics.sums import Block, GroupSums
 
 _ROUNDING = 1e-12
 _LEAST_WEIGHT = 1e-9  # in pairs; less is what rounding leaves of weights that cancel
@@ -20,11 +23,16 @@ def _misfit(total: float, weight: float) -> str | None:
     return None
 
 
-def _debiased_gauc(group: SumsWithPropensities, clip: float | None) -> GroupValues:
+def _inverse_propensity(least: float, rows: Block) -> Array:
+    inverse: Array = np.maximum(rows.extras[PROPENSITY], least)
+    return np.reciprocal(inverse, out=inverse)
+
+
+def _debiased_gauc(group: GroupSums, clip: float | None) -> GroupValues:
     # The pair (i, j) weighs x_i - x_i x_j. Of the second terms of (i, j) and (j, i), whatever the
     # scores, exactly one is won.
     with np.errstate(over="ignore", invalid="ignore"):
-        sums, rows = group.clicks(clip or 0.0), group.rows
+        sums, rows = group.worth_sums(partial(_inverse_propensity, clip or 0.0)), group.rows
         products = sums.total**2 - sums.squares
         won, weight = sums.wins - products / 2, sums.total * (rows - 1.0) - products
         for difference in (won, weight):
@@ -34,7 +42,7 @@ def _debiased_gauc(group: SumsWithPropensities, clip: float | None) -> GroupValu
     return GroupValues(values, rows, left_out, [weight], totals=won, objection=_misfit)
 
 
-DEBIASED_GAUC = Definition(
+DEBIASED_GAUC = PerGroup(
     name="debiased_gauc",
     explanation="An estimate of gauc(weighting=pairs) on relevance, where a click also needs its "
     "position to be examined. With x = click / propensity, the pair (i, j) weighs x_i (1 - x_j).",
@@ -43,7 +51,6 @@ DEBIASED_GAUC = Definition(
     ),
     has_rela_impr=True,
     weighs_pairs=True,
-    needs=Needs(weights=False, propensity=True),
-    scope="groups",
+    needs=Needs(weights=False, columns=(PROPENSITY,)),
     compute=_debiased_gauc,
 )

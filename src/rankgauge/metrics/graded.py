@@ -1,19 +1,15 @@
 """Pair metrics for real labels, such as watch time."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 from rankgauge.columns.needs import Needs
-from rankgauge.metrics.definition import Definition
+from rankgauge.metrics.definition import AllPairs, PerGroup
 from rankgauge.metrics.means import GroupValues, ratio
 from rankgauge.metrics.pair import MIN_ROWS, WEIGHTING, use_custom_weights
 from rankgauge.metrics.parameters import Choice, Count, Number
-from rankgauge.metrics.sums import GradedSums, GroupSums, Outcome, PooledPairs
+from rankgauge.metrics.sums import GradedSums, GroupSums, Outcome, PairCounter, PooledPairs
 from rankgauge.runtime.errors import InputError
-
-PairCounter = Callable[[Callable[[int], int | None], int], PooledPairs]
-"""Takes the sample's size for a number of rows (None for no sample), and the seed."""
 
 _NO_DISCORDANT_PAIR = "no pair is ordered against its labels, so the ratio has no denominator"
 
@@ -109,7 +105,7 @@ _TIES = Choice(
     ("half", "strict"),
 )
 
-XAUC = Definition(
+XAUC = AllPairs(
     name="xauc",
     explanation="AUC for real labels: the share of pairs with different labels that the scores "
     "order alike. It is exact unless a sample of fewer pairs than there are rows is asked for.",
@@ -121,33 +117,31 @@ XAUC = Definition(
     ),
     has_rela_impr=True,
     needs=_xauc_needs,
-    scope="all pairs",
     compute=_xauc,
 )
-GXAUC = Definition(
+GXAUC = PerGroup(
     name="gxauc",
     explanation="The weighted mean of each group's exact XAUC, over the groups with a pair.",
     parameters=(_TIES, WEIGHTING, MIN_ROWS),
     has_rela_impr=True,
     needs=_gxauc_needs,
-    scope="groups",
+    takes_tensors=True,
     compute=_gxauc,
 )
-PNR = Definition(
+PNR = AllPairs(
     name="pnr",
     explanation="Pairs that the scores order like their labels, over pairs ordered the other way.",
     bounds=(0.0, math.inf),
     needs=Needs(label="number"),
-    scope="all pairs",
     compute=_pnr,
 )
-GPNR = Definition(
+GPNR = PerGroup(
     name="gpnr",
     explanation="PNR of the pairs within groups: both counts are summed over all groups.",
     bounds=(0.0, math.inf),
     weighs_pairs=True,
     is_ratio=True,
     needs=Needs(label="number"),
-    scope="groups",
+    takes_tensors=True,
     compute=_gpnr,
 )

@@ -1,9 +1,7 @@
 """Pair metrics for binary labels: how often the scores order two rows as their labels do."""
 
 import math
-from dataclasses import dataclass
-from functools import cached_property, partial
-from itertools import accumulate
+from functools import partial
 from numbers import Real
 
 import numpy as np
@@ -11,10 +9,18 @@ import numpy as np
 from rankgauge._types import Array
 from rankgauge.columns.needs import Needs
 from rankgauge.kernels.placements import write_auc_terms
-from rankgauge.metrics.definition import Definition
+from rankgauge.metrics.definition import PerGroup, Pooled
 from rankgauge.metrics.means import GroupValues, times_power_of_two
 from rankgauge.metrics.parameters import Choice, Count
-from rankgauge.metrics.sums import Block, GroupSums, GroupWithoutWeight, Outcome, PairSums, Terms
+from rankgauge.metrics.sums import (
+    Block,
+    GroupSums,
+    GroupWithoutWeight,
+    PairSums,
+    ScoreRange,
+    Terms,
+    Totals,
+)
 from rankgauge.runtime.errors import InputError, warn_undefined
 
 CHANCE_AUC = 0.5
@@ -22,76 +28,38 @@ _MOST_THRESHOLDS = 1_000_000
 _ROUNDING = 1e-12  # a weighted constant score gets 0.5 only up to this
 
 
-@dataclass(frozen=True, order=True)
-class RangeAuc:
-    place: int
-    auc: float
-    positives: float
-    negatives: float
-    rows: int
-
-
-@dataclass(frozen=True)
-class PooledAuc:
-    """A summary: a few numbers for each range of scores."""
-
-    ranges: tuple[RangeAuc, ...]
-
-    @classmethod
-    def of(cls, sums: PairSums, place: int, thresholds: int | None = None) -> "PooledAuc":
-        """The engine has applied the thresholds."""
-        totals = (float(column[0]) for column in (sums.auc, sums.positives, sums.negatives))
-        auc, positives, negatives = totals
-        return cls((RangeAuc(place, auc, positives, negatives, int(sums.rows[0])),))
-
-    def __add__(self, other: "PooledAuc") -> "PooledAuc":
-        return PooledAuc(self.ranges + other.ranges)
-
-    def outcome(self) -> Outcome:
-        ranges = sorted(self.ranges)
-        *negatives_below, negatives = accumulate((part.negatives for part in ranges), initial=0.0)
-        positives = math.fsum(part.positives for part in ranges)
-        if not positives or not negatives:
-            absent = "negative" if positives else "positive"
-            return Outcome(math.nan, 0, f"there are no {absent} rows")
-        # A positive beats every negative of the lower ranges, and a share of those in its own.
-        value = math.fsum(
-            (part.positives / positives)
-            * (
-                below / negatives
-                + (part.auc * (part.negatives / negatives) if part.negatives else 0)
-            )
-            for part, below in zip(ranges, negatives_below, strict=True)
-            if part.positives
-        )
-        return Outcome(min(value, 1.0), sum(part.rows for part in ranges))
-
-    @cached_property
-    def by_class(self) -> Array:
-        """For `write_auc_terms`: b is half of a row's share of its class, and a = e + auc * b.
-
-        A row's placement is the share of the other class that it is rightly ordered against, and
-        e is its share of its own class times (placement - auc).
-        """
-        auc = self.outcome().value
-        positives = math.fsum(part.positives for part in self.ranges)
-        negatives = math.fsum(part.negatives for part in self.ranges)
-        return np.array(
-            [[0.5 / negatives, 2 - auc, -1 / positives], [0.5 / positives, -auc, 1 / negatives]]
-        )
-
-
 def auc_needs(thresholds: int | None) -> Needs:
     if thresholds and thresholds > _MOST_THRESHOLDS:
         raise InputError(
             f"thresholds may be at most {_MOST_THRESHOLDS:,}. Leave it out to be exact."
         )
-    return Needs(score="binned" if thresholds else "order")
+    return Needs(bins=thresholds)
 
 
-def _auc_terms(placed: Block, pooled: PooledAuc, thresholds: int | None) -> Terms:
+def _share_won(won: float, positives: float, negatives: float) -> float | str:
+    if not positives or not negatives:
+        return f"there are no {'negative' if positives else 'positive'} rows"
+    return won / positives
+
+
+def _auc(scores: ScoreRange, thresholds: int | None) -> Totals:
+    """A positive beats every negative of the lower ranges, and a share of those in its own."""
+    negatives, positives = scores.own
+    beaten = (scores.below.negatives + scores.auc() * negatives) / (scores.total.negatives or 1)
+    return Totals([positives * beaten, positives, negatives], scores.rows, _share_won)
+
+
+def _auc_terms(placed: Block, totals: Totals, thresholds: int | None) -> Terms:
+    """Here b is half of a row's share of its class, and a = e + auc * b.
+
+    A row's placement is the share of the other class that it is rightly ordered against, and e is
+    its share of its own class times (placement - auc).
+    """
+    won, positives, negatives = totals.sums
+    auc = won / positives
+    by_class = [[0.5 / negatives, 2 - auc, -1 / positives], [0.5 / positives, -auc, 1 / negatives]]
     a, b = np.empty((2, len(placed.labels)))
-    write_auc_terms(placed.labels, placed.scores, placed.weights, pooled.by_class, a, b)
+    write_auc_terms(placed.labels, placed.scores, placed.weights, np.array(by_class), a, b)
     return Terms(a, b, 1.0)
 
 
@@ -145,7 +113,7 @@ WEIGHTING = Choice(
     ("impressions", "clicks", "uniform", "pairs", "custom"),
 )
 
-AUC = Definition(
+AUC = Pooled(
     name="auc",
     explanation="The share of all positive-negative pairs in which the positive has the higher "
     "score. A tie counts half.",
@@ -160,24 +128,24 @@ AUC = Definition(
     needs=auc_needs,
     weighs_classes_alike=True,
     has_rela_impr=True,
-    scope="range pairs",
-    compute=PooledAuc.of,
+    reads_rows=False,
+    compute=_auc,
     row_terms=_auc_terms,
 )
-GAUC = Definition(
+GAUC = PerGroup(
     name="gauc",
     explanation="The weighted mean of each group's AUC, over the groups that have both classes.",
     parameters=(WEIGHTING, *_MINIMA),
     has_rela_impr=True,
-    scope="groups",
+    takes_tensors=True,
     compute=_group_aucs,
 )
-UAUC = Definition(
+UAUC = PerGroup(
     name="uauc",
     explanation="GAUC in which every group weighs the same: gauc(weighting=uniform).",
     parameters=_MINIMA,
     has_rela_impr=True,
-    scope="groups",
+    takes_tensors=True,
     compute=partial(_group_aucs, weighting="uniform"),
 )
 

@@ -7,6 +7,7 @@ from numbers import Integral, Real
 
 import numpy as np
 
+from rankgauge.columns.needs import NAMED_COLUMN
 from rankgauge.runtime.errors import InputError, unknown_name
 
 
@@ -73,4 +74,18 @@ class Flag:
         return bool(value)
 
 
-type Parameter = Choice | Count | Number | Flag
+@dataclass(frozen=True)
+class ColumnName:
+    """A parameter that names an extra column. The metric gets that column's key in `extras`."""
+
+    name: str
+    explanation: str
+    default = None
+
+    def check(self, value: object) -> str:
+        if not isinstance(value, str):
+            raise InputError(f"{self.name} must name a column, as in {self.name}=price.")
+        return NAMED_COLUMN + value.removeprefix(NAMED_COLUMN)
+
+
+type Parameter = Choice | Count | Number | Flag | ColumnName

@@ -14,7 +14,7 @@ from rankgauge._types import Array
 from rankgauge.columns.needs import Needs
 from rankgauge.kernels.jit import read_only
 from rankgauge.kernels.pointwise import add_gaps, add_values
-from rankgauge.metrics.definition import Definition
+from rankgauge.metrics.definition import Distinct, PerRow
 from rankgauge.metrics.libraries import as_float64, library_of, one_of_each_row
 from rankgauge.metrics.parameters import Count, Flag, Number
 from rankgauge.metrics.sums import Block, Outcome, Terms, Totals
@@ -56,7 +56,7 @@ def on_scale(scores: Array, **scale: Any) -> Array:
     return scores if is_plain else probabilities(scores, **scale)
 
 
-def _sum(block: Block, terms: Array) -> Any:
+def weighted_sum(block: Block, terms: Array) -> Any:
     xp = library_of(terms)
     if block.weights is None and terms.dtype == xp.uint8:
         return xp.count_nonzero(terms)
@@ -86,17 +86,18 @@ def _terms(block: Block, a: Array, b: Array | None, weight: float) -> Terms:
     return Terms(a * block.weights, b * block.weights, weight)
 
 
-def _mean_over_rows(per_row: Callable[..., Array]) -> dict[str, Any]:
-    """The keywords of a definition."""
+def _mean_of(term: Callable[..., Array], block: Block, **options: Any) -> Totals:
+    with np.errstate(over="ignore"):
+        return _mean(block, weighted_sum(block, term(block, **options)))
 
-    def compute(block: Block, **options: Any) -> Totals:
-        with np.errstate(over="ignore"):
-            return _mean(block, _sum(block, per_row(block, **options)))
 
-    def row_terms(block: Block, totals: Totals, **options: Any) -> Terms:
-        return _terms(block, per_row(block, **options), None, totals.sums[1])
+def _terms_of(term: Callable[..., Array], block: Block, totals: Totals, **options: Any) -> Terms:
+    return _terms(block, term(block, **options), None, totals.sums[1])
 
-    return {"compute": compute, "row_terms": row_terms}
+
+def mean_over_rows(term: Callable[..., Array]) -> dict[str, Any]:
+    """The keywords of a `PerRow` definition that is the weighted mean of a term, with an interval."""
+    return {"compute": partial(_mean_of, term), "row_terms": partial(_terms_of, term)}
 
 
 def _likelihoods(block: Block, logits: bool, negative_sampling_rate: float | None) -> Array:
@@ -117,7 +118,7 @@ def _summed_log_loss(block: Block, **scale: Any) -> Any:
         whole = len(likelihoods) - len(likelihoods) % _FACTORS_PER_LOGARITHM
         products = likelihoods[:whole].reshape(_FACTORS_PER_LOGARITHM, -1).prod(0)
         likelihoods = xp.concatenate([products, likelihoods[whole:]])
-    return -_sum(block, xp.log(likelihoods))
+    return -weighted_sum(block, xp.log(likelihoods))
 
 
 def _log_loss(block: Block, **scale: Any) -> Totals:
@@ -142,7 +143,7 @@ def _normalized(loss: float, positives: float, negatives: float, eta: float) -> 
 
 
 def _ne(block: Block, eta: float, **scale: Any) -> Totals:
-    classes = (_sum(block, block.labels), _sum(block, block.labels ^ 1))
+    classes = (weighted_sum(block, block.labels), weighted_sum(block, block.labels ^ 1))
     sums = [_summed_log_loss(block, **scale), *classes]
     return Totals(sums, len(block.labels), partial(_normalized, eta=eta))
 
@@ -165,7 +166,7 @@ def per_positive(total: float, positives: float) -> float | str:
 
 
 def _pcoc(block: Block, **scale: Any) -> Totals:
-    sums = [_sum(block, on_scale(block.scores, **scale)), _sum(block, block.labels)]
+    sums = [weighted_sum(block, on_scale(block.scores, **scale)), weighted_sum(block, block.labels)]
     return Totals(sums, len(block.labels), per_positive)
 
 
@@ -180,16 +181,15 @@ def _errors(loss: str, block: Block) -> Array:
     return errors
 
 
+def _mean_gap(loss: str, block: Block) -> Totals:
+    if not isinstance(block.scores, np.ndarray):
+        return _mean_of(partial(_errors, loss), block)
+    columns = (read_only(block.labels), read_only(block.scores), block.weights)
+    return _mean(block, add_gaps(*columns, loss == "square"))
+
+
 def _mean_error(loss: str) -> dict[str, Any]:
-    general = _mean_over_rows(partial(_errors, loss))
-
-    def compute(block: Block) -> Totals:
-        if not isinstance(block.scores, np.ndarray):
-            return general["compute"](block)
-        columns = (read_only(block.labels), read_only(block.scores), block.weights)
-        return _mean(block, add_gaps(*columns, loss == "square"))
-
-    return general | {"compute": compute}
+    return mean_over_rows(partial(_errors, loss)) | {"compute": partial(_mean_gap, loss)}
 
 
 def _right(block: Block, threshold: float | None, top_k: int | None, **scale: Any) -> Array:
@@ -226,20 +226,20 @@ def _unique_ratio(distinct: int, rows: int) -> Outcome:
 
 
 _of_probabilities = partial(
-    Definition,
+    PerRow,
     parameters=SCALE_PARAMETERS,
     bounds=(0.0, math.inf),
     better="lower",
     needs=probability_needs,
-    scope="blocks",
+    takes_tensors=True,
 )
 _of_errors = partial(
-    Definition,
+    PerRow,
     bounds=(0.0, math.inf),
     better="lower",
     needs=Needs(label="number", score="number"),
     is_light=True,
-    scope="blocks",
+    takes_tensors=True,
 )
 
 LOG_LOSS = _of_probabilities(
@@ -272,7 +272,7 @@ PCOC = _of_probabilities(
 )
 MAE = _of_errors(name="mae", explanation="The mean absolute error.", **_mean_error("abs"))
 MSE = _of_errors(name="mse", explanation="The mean squared error.", **_mean_error("square"))
-ACCURACY = Definition(
+ACCURACY = PerRow(
     name="accuracy",
     explanation="The share of rows whose label is predicted. In a score matrix, a tie at the "
     "cut-off counts by its chance of being inside.",
@@ -282,14 +282,13 @@ ACCURACY = Definition(
         *SCALE_PARAMETERS,
     ),
     needs=_accuracy_needs,
-    scope="blocks",
-    **_mean_over_rows(_right),
+    takes_tensors=True,
+    **mean_over_rows(_right),
 )
-UNIQUE_RATIO = Definition(
+UNIQUE_RATIO = Distinct(
     name="unique_ratio",
     explanation="Distinct rows over all rows of a matrix of semantic-ID codes, which is given as "
     "the score. It needs no label.",
     needs=Needs(label="none", matrix="either", weights=False),
-    scope="codes",
     compute=_unique_ratio,
 )

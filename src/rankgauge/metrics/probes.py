@@ -8,11 +8,11 @@ import numpy as np
 from rankgauge.metrics.definition import Metric
 from rankgauge.metrics.means import GroupValues, ratio
 from rankgauge.metrics.pair import GAUC, UAUC
-from rankgauge.metrics.sums import ProbedSums
+from rankgauge.metrics.sums import GroupSums
 
 
 def with_weighting(metric: Metric, weighting: str) -> Metric:
-    definition = GAUC if metric.definition is UAUC else metric.definition
+    definition = GAUC if metric.definition == UAUC else metric.definition
     return definition.bind({**metric.options, "weighting": weighting})
 
 
@@ -22,7 +22,7 @@ def tied_share(metric: Metric, binary: bool) -> Metric:
     Rows without a score do not tie. Where graded labels hide which pairs those make, it is 0.
     """
 
-    def count_ties(groups: GroupValues, sums: ProbedSums) -> None:
+    def count_ties(groups: GroupValues, sums: GroupSums) -> None:
         unranked = sums.unranked_rows()
         if binary:
             no_negatives, no_positives = (0, 0) if unranked is None else unranked
@@ -40,8 +40,8 @@ def tied_share(metric: Metric, binary: bool) -> Metric:
     return _changed(metric, count_ties)
 
 
-def _changed(metric: Metric, change: Callable[[GroupValues, ProbedSums], None]) -> Metric:
-    def compute(sums: ProbedSums, **_: object) -> GroupValues:
+def _changed(metric: Metric, change: Callable[[GroupValues, GroupSums], None]) -> Metric:
+    def compute(sums: GroupSums, **_: object) -> GroupValues:
         groups: GroupValues = metric.compute(sums)
         change(groups, sums)
         return groups

@@ -7,14 +7,16 @@ size. Summaries of different parts add up, in any order, to the summary of the w
 import math
 import operator
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, Protocol, Self
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
 from rankgauge._types import Array
+from rankgauge.kernels import pairs
 from rankgauge.kernels.sorting import sort_cells
 from rankgauge.kernels.ties import Ties
+from rankgauge.metrics.libraries import as_float64
 
 
 @dataclass(slots=True)
@@ -34,6 +36,16 @@ class PairSums:
     """The pairs with equal scores, if they were counted on the way."""
 
 
+def pair_sums(scores: Array, weights: Array | None, bounds: Array) -> PairSums:
+    """From scores and float64 weights that are arranged in cells."""
+    if weights is None:
+        auc, sizes, tied = pairs.group_aucs(scores, bounds)
+        return PairSums(auc, sizes[0], sizes[1], sizes[0], sizes[2], tied=tied)
+    totals = pairs.weigh_cells(weights, bounds)
+    auc, sizes = pairs.weighted_group_aucs(scores, weights, bounds, totals)
+    return PairSums(auc, totals[1::2], totals[::2], sizes[0], sizes[2])
+
+
 @dataclass(slots=True)
 class GradedSums:
     """For real labels: the weights of the pairs whose labels differ."""
@@ -49,17 +61,41 @@ class GradedSums:
 
 
 @dataclass(slots=True)
-class ClickSums:
-    """With x = click / propensity."""
+class Block:
+    """Some rows. For a metric that `takes_tensors`, the columns may be tensors."""
+
+    labels: Array
+    scores: Array
+    weights: Array | None
+    """Row weights on a scale of the engine's choice, so only their ratios count."""
+    extras: Mapping[str, Array] = field(default_factory=dict)
+
+    def __getitem__(self, rows: slice | Array) -> "Block":
+        weights = None if self.weights is None else self.weights[rows]
+        extras = {key: column[rows] for key, column in self.extras.items()}
+        return Block(self.labels[rows], self.scores[rows], weights, extras)
+
+
+type RowTerm = Callable[[Block], Array]
+"""A function that gives a number for each row, from that row alone."""
+
+
+def gains_of(rows: Block, gain: RowTerm | None) -> Array:
+    return as_float64(rows.labels) if gain is None else gain(rows)
+
+
+@dataclass(slots=True)
+class WorthSums:
+    """Sums over each group's positives of a number that each is worth."""
 
     total: Array
     squares: Array
     wins: Array
-    """The sum of each row's x times the other rows that it outscores, ties counting half."""
+    """The sum of each one's worth times the other rows that it outscores, ties counting half."""
 
 
 class GroupSums(Protocol):
-    """What a grouped metric may ask about one model in one part. Each answer is computed once."""
+    """What a per-group metric may ask about one model in one partition."""
 
     @property
     def rows(self) -> Array: ...
@@ -75,19 +111,16 @@ class GroupSums(Protocol):
 
     def graded_pairs(self) -> GradedSums: ...
 
-    def ties(self, gain: str = "linear") -> Ties:
-        """Down to the largest K of the call."""
+    def ties(self, gain: RowTerm | None = None) -> Ties:
+        """The positives' ties, down to the call's largest depth. By default a row gains its label."""
 
-    def ideal_ties(self, gain: str) -> Ties:
-        """Those of a model that orders rows by their labels."""
+    def ideal_ties(self, gain: RowTerm | None) -> Ties:
+        """The ties of a model that orders rows by their labels."""
 
+    def means(self, term: RowTerm) -> Array:
+        """Each group's weighted mean of the term."""
 
-class SumsWithPropensities(GroupSums, Protocol):
-    def clicks(self, least_propensity: float) -> ClickSums: ...
-
-
-class ProbedSums(GroupSums, Protocol):
-    """What the diagnosis asks besides."""
+    def worth_sums(self, worth: RowTerm) -> WorthSums: ...
 
     def tied_pairs(self) -> Array:
         """How many pairs of a positive and a negative have equal scores."""
@@ -95,38 +128,67 @@ class ProbedSums(GroupSums, Protocol):
     def unranked_rows(self) -> Array | None:
         """How many negatives and positives (rows) have no score; None if the model scores all."""
 
-    def mean_scores(self, change: Callable[[Array], Array] | None = None) -> Array: ...
+
+class Classes(NamedTuple):
+    """The weights of the two classes among some rows."""
+
+    negatives: float = 0.0
+    positives: float = 0.0
+
+
+NO_WEIGHT = Classes()
 
 
 @dataclass(slots=True)
 class ScoreRange:
-    """The rows of one range of scores, laid out like one group (see `kernels.cells`)."""
+    """All rows whose scores lie in one range. No tie is cut, and every row is in one range."""
 
-    scores: Array
-    weights: Array | None
-    bounds: Array
-    weight: float
-    below: float
-    """The weight of all rows in lower ranges."""
-    negatives_above: float
-    positives_above: float
-    total: float
+    rows: int
+    own: Classes
+    below: Classes = NO_WEIGHT
+    above: Classes = NO_WEIGHT
+    known_auc: float | None = None
+    cells: tuple[Array, Array | None, Array] | None = None
+    """Scores, weights and bounds as in `kernels.cells`, for a metric that `reads_rows`.
+
+    An engine may merge equal rows into a heavy one, so there may be weights in any log.
+    """
     _is_sorted: bool = False
 
-    def sort(self) -> None:
-        """Each class by rising score."""
+    @property
+    def total(self) -> Classes:
+        return Classes(*map(sum, zip(self.below, self.own, self.above, strict=True)))
+
+    def auc(self) -> float:
+        """The AUC among the range's own rows; 0 if they lack a class."""
+        if not all(self.own):
+            return 0.0
+        if self.known_auc is None:
+            assert self.cells is not None
+            self.known_auc = float(pair_sums(*self.cells).auc[0])
+        return self.known_auc
+
+    def sorted_cells(self) -> tuple[Array, Array | None, Array]:
+        """The cells, with each class in the order of its scores."""
+        assert self.cells is not None
         if not self._is_sorted:
-            cells = sort_cells(self.scores, self.weights, self.bounds, np.zeros(1, int))
-            (self.scores, self.weights), self._is_sorted = cells, True
+            self.cells = (*sort_cells(*self.cells, np.zeros(1, int)), self.cells[2])
+            self._is_sorted = True
+        return self.cells
+
+    def by_score(self) -> Array:
+        """The weights of the negatives and of the positives (rows) at each rising score."""
+        return pairs.weigh_scores(*self.sorted_cells())
 
 
-@dataclass(slots=True)
-class Block:
-    """Some rows, for metrics that look at one row at a time. The columns may be tensors."""
-
-    labels: Array
-    scores: Array
-    weights: Array | None
+def surround(
+    ranges: Sequence[ScoreRange], below: Classes = NO_WEIGHT, above: Classes = NO_WEIGHT
+) -> None:
+    """Tells each of these rising ranges the weights below and above it, given those beyond all."""
+    for side, beyond, in_order in (("below", below, ranges), ("above", above, ranges[::-1])):
+        for scores in in_order:
+            setattr(scores, side, beyond)
+            beyond = Classes(beyond[0] + scores.own[0], beyond[1] + scores.own[1])
 
 
 @dataclass(slots=True)
@@ -140,6 +202,10 @@ class PooledPairs:
     all_pairs: float
     rows: int
     sampled: int | None = None
+
+
+type PairCounter = Callable[[Callable[[int], int | None], int], PooledPairs]
+"""A function of the sample's size for a number of rows (None for no sample), and of the seed."""
 
 
 class GroupWithoutWeight(Exception):

@@ -7,9 +7,9 @@ import numpy as np
 
 from rankgauge.kernels.jit import read_only
 from rankgauge.kernels.mid_ranks import cut_cells
-from rankgauge.kernels.pairs import running_totals, weigh_scores
+from rankgauge.kernels.pairs import running_totals
 from rankgauge.kernels.pointwise import add_values
-from rankgauge.metrics.definition import Definition
+from rankgauge.metrics.definition import Pooled
 from rankgauge.metrics.pointwise import (
     SCALE_PARAMETERS,
     on_scale,
@@ -24,12 +24,10 @@ _LIMITS = np.arange(1, _BINS) / _BINS - 1e-12
 
 
 def _pr_auc(scores: ScoreRange) -> Totals:
-    scores.sort()
-    negatives, positives = weigh_scores(scores.scores, scores.weights, scores.bounds)[:, ::-1]
-    hits = running_totals(positives, scores.positives_above)
-    precisions = hits / (hits + running_totals(negatives, scores.negatives_above))
-    sums = [(positives * precisions).sum(), positives.sum()]
-    return Totals(sums, len(scores.scores), per_positive)
+    negatives, positives = scores.by_score()[:, ::-1]
+    hits = running_totals(positives, scores.above.positives)
+    precisions = hits / (hits + running_totals(negatives, scores.above.negatives))
+    return Totals([(positives * precisions).sum(), positives.sum()], scores.rows, per_positive)
 
 
 def _summed_gaps(weight: float, *gaps: float) -> float:
@@ -37,37 +35,37 @@ def _summed_gaps(weight: float, *gaps: float) -> float:
 
 
 def _ece(scores: ScoreRange, **scale: Any) -> Totals:
-    limits = _LIMITS * scores.total - scores.below
-    first, last = limits.searchsorted([0, scores.weight])
+    limits = _LIMITS * sum(scores.total) - sum(scores.below)
+    first, last = limits.searchsorted([0, sum(scores.own)])
+    assert scores.cells is not None
+    # Most ranges lie within one bin, and need no order.
+    values, row_weights, bounds = scores.sorted_cells() if first < last else scores.cells
     passed = None
-    if first < last:  # most ranges lie within one bin, and need no order
-        scores.sort()
-        passed = None if scores.weights is None else np.append(0, running_totals(scores.weights, 0))
-    cuts = cut_cells(scores.scores, passed, scores.bounds, limits[first:last])
-    chances, gaps = read_only(on_scale(scores.scores, **scale)), [0.0] * _BINS
+    if first < last and row_weights is not None:
+        passed = np.append(0, running_totals(row_weights, 0))
+    cuts = cut_cells(values, passed, bounds, limits[first:last])
+    chances, gaps = read_only(on_scale(values, **scale)), [0.0] * _BINS
     for label, of_class in enumerate(cuts.tolist()):
         for at, (start, stop) in enumerate(pairwise(of_class), first):
-            weights = None if scores.weights is None else read_only(scores.weights[start:stop])
+            weights = None if row_weights is None else read_only(row_weights[start:stop])
             gaps[at] -= add_values(chances[start:stop], weights)
             if label:
                 gaps[at] += stop - start if weights is None else add_values(weights, None)
-    return Totals([scores.weight, *gaps], len(chances), _summed_gaps)
+    return Totals([sum(scores.own), *gaps], scores.rows, _summed_gaps)
 
 
-PR_AUC = Definition(
+PR_AUC = Pooled(
     name="pr_auc",
     explanation="Average precision: the mean, over positives, of the precision among all rows "
     "that score at least as high.",
-    scope="score ranges",
     compute=_pr_auc,
 )
-ECE = Definition(
+ECE = Pooled(
     name="ece",
     explanation="Expected calibration error: the gaps between summed labels and summed "
     "probabilities in ten bins of equal weight, over the total weight. Equal scores share a bin.",
     parameters=SCALE_PARAMETERS,
     better="lower",
     needs=probability_needs,
-    scope="score ranges",
     compute=_ece,
 )

@@ -11,18 +11,13 @@ from rankgauge._types import Array
 from rankgauge.columns.needs import Needs
 from rankgauge.kernels.ties import Ties
 from rankgauge.kernels.top_k import first_positive, gained, positives_so_far
-from rankgauge.metrics.definition import Definition
+from rankgauge.metrics.definition import Definition, PerGroup
 from rankgauge.metrics.libraries import as_float64, library_of
 from rankgauge.metrics.means import GroupValues, ratio
 from rankgauge.metrics.pair import use_custom_weights
 from rankgauge.metrics.parameters import Choice, Count, Parameter
-from rankgauge.metrics.sums import GroupSums
+from rankgauge.metrics.sums import Block, GroupSums
 from rankgauge.runtime.errors import InputError
-
-
-def gains_of(labels: Array, gain: str) -> Array:
-    gains = as_float64(labels)
-    return gains if gain == "linear" else library_of(gains).expm1(math.log(2) * gains)
 
 
 def _ranks(ties: Ties, k: int | None) -> Array:
@@ -59,8 +54,13 @@ def _dcg(ties: Ties, k: int) -> Array:
     return gained(ties, 1 / np.log2(_ranks(ties, k) + 1))
 
 
+def _exponential_gain(rows: Block) -> Array:
+    return library_of(rows.labels).expm1(math.log(2) * as_float64(rows.labels))  # type: ignore[no-any-return]
+
+
 def _ndcg(group: GroupSums, k: int, gain: str) -> Array:
-    return ratio(_dcg(group.ties(gain), k), _dcg(group.ideal_ties(gain), k))
+    term = None if gain == "linear" else _exponential_gain
+    return ratio(_dcg(group.ties(term), k), _dcg(group.ideal_ties(term), k))
 
 
 def _over_groups(
@@ -97,8 +97,8 @@ def _needs(
     if average == "micro" and weighting == "custom":
         raise InputError("With average=micro, a group weighs its positives. Drop weighting.")
     if gain is None:
-        return Needs(weights=False, places=True)
-    return Needs(label="gain" if gain == "linear" else "exponent", weights=False, places=True)
+        return Needs(weights=False, depth=k or 1)
+    return Needs(label="gain" if gain == "linear" else "exponent", weights=False, depth=k or 1)
 
 
 def _define(
@@ -118,13 +118,12 @@ def _define(
         ("uniform", "custom"),
         unless=("average", "micro"),
     )
-    return Definition(
+    return PerGroup(
         name=name,
         explanation=explanation,
         parameters=(cut_off, *own, weighting, empty_groups),
-        has_chance_level=True,
         needs=partial(_needs, name),
-        scope="groups",
+        takes_tensors=True,
         compute=partial(_over_groups, per_group),
     )
 

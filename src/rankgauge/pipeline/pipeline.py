@@ -118,6 +118,12 @@ class Pipeline:
         self._sessions: dict[str, pl.Series] = {}
         self._clusters: dict[tuple[str, ...], Array] = {}
 
+    def selection_of(self, stage: Stage) -> Selection:
+        """The stage may be a variation of one of the pipeline's."""
+        if stage in self.stages:
+            return self.selections[stage.name]
+        return self.select(stage, self.loaded.filtered)
+
     def select(self, stage: Stage, table: Table) -> Selection:
         selection = Selection(table, None, None, {})
 
@@ -214,7 +220,7 @@ class Pipeline:
         unusable = ~self.weighing(table)
         if settings.missing != "drop" or not len(table):
             return unusable
-        numbers = [*stage.scores, *listed(settings.weight)]
+        numbers = [*stage.scores, *stage.extras, *listed(settings.weight)]
         times = listed(settings.time) if settings.half_life or settings.session_gap else []
         masks = [to_numbers(selection.label).missing] if selection.label else []
         for text in (*numbers, *stage.group, *stage.cluster, *times):

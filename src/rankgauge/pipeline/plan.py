@@ -22,6 +22,8 @@ class Stage:
     where: list[str]
     after: str | None
     cluster: list[str] = field(default_factory=list)
+    extras: list[str] = field(default_factory=list)
+    """The columns that the metrics' parameters name."""
 
 
 def check_plan(settings: Settings) -> None:
@@ -81,7 +83,7 @@ def named_in(settings: Settings, stages: list[Stage]) -> list[str]:
         texts.append(propensity)
     for stage in stages:
         label = stage.label.positive if isinstance(stage.label, LabelRule) else stage.label
-        texts += [label, *stage.scores, *stage.group, *stage.cluster]
+        texts += [label, *stage.scores, *stage.group, *stage.cluster, *stage.extras]
     return [text for text in texts if text is not None]
 
 

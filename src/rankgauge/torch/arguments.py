@@ -12,7 +12,7 @@ from rankgauge.api.arrays.call import is_composite
 from rankgauge.columns.checks import common_width
 from rankgauge.columns.convert import Column, is_on_device
 from rankgauge.columns.needs import Needs
-from rankgauge.columns.tensors import NAMES, TensorRows, workable
+from rankgauge.columns.tensors import TensorRows, argument_of, workable
 from rankgauge.runtime.errors import InputError
 
 _HOST = torch.device("cpu")
@@ -24,7 +24,7 @@ def to_rows(given: dict[str, Any], needs: Sequence[Needs], lists: bool, on_cpu: 
     given = {field: value for field, value in given.items() if value is not None}
     device = given["scores"].device if is_on_device(given.get("scores")) and not on_cpu else _HOST
     ids = given.pop("keys", None)
-    columns = {field: _numbers(NAMES[field], value, device) for field, value in given.items()}
+    columns = {field: _numbers(argument_of(field), value, device) for field, value in given.items()}
     if "scores" not in columns:
         raise InputError("preds is None. Pass the model's scores.")
     if lists:
@@ -38,9 +38,9 @@ def to_rows(given: dict[str, Any], needs: Sequence[Needs], lists: bool, on_cpu: 
     for field, column in [*columns.items(), *(("keys", key) for key in keys)]:
         if field != "scores" and column.shape != scores.shape[:1]:
             raise _shapes_differ(field, column, scores, "one value for each row")
-    rows = TensorRows(**columns, list_length=0)
+    rows = TensorRows.of(columns)
     if len(rows):
-        common_width([Column(NAMES["scores"], _NOTHING, width=rows.width)], needs)
+        common_width([Column(argument_of("scores"), _NOTHING, width=rows.width)], needs)
     if keys:
         rows.keys = keys[0][:, None] if len(keys) == 1 else torch.stack(keys, 1)
     return rows
@@ -48,7 +48,7 @@ def to_rows(given: dict[str, Any], needs: Sequence[Needs], lists: bool, on_cpu: 
 
 def masked_labels(target: Any, bitmask: int) -> Tensor:
     """Whether each label has any of the mask's bits. Booleans are that answer already."""
-    name = NAMES["labels"]
+    name = argument_of("labels")
     labels = _tensor(name, target, target.device if is_on_device(target) else _HOST)
     if labels.dtype == torch.bool:
         return labels
@@ -68,12 +68,12 @@ def _from_lists(columns: dict[str, Tensor]) -> TensorRows:
         if column.shape != scores.shape:
             raise _shapes_differ(field, column, scores, "the same shape")
     flat = {field: column.flatten() for field, column in columns.items()}
-    return TensorRows(**flat, list_length=scores.shape[1])
+    return TensorRows.of(flat, scores.shape[1])
 
 
 def _shapes_differ(field: str, column: Tensor, scores: Tensor, needed: str) -> InputError:
     return InputError(
-        f"preds has shape {tuple(scores.shape)}, so {NAMES[field]} needs {needed}, but has shape "
+        f"preds has shape {tuple(scores.shape)}, so {argument_of(field)} needs {needed}, but has shape "
         f"{tuple(column.shape)}."
     )
 
@@ -105,7 +105,7 @@ def _numbers(name: str, given: Any, device: torch.device) -> Tensor:
 
 def _ids(given: Any, device: torch.device) -> list[Tensor]:
     """A string becomes two columns: 128 bits of a cryptographic hash, the same on every rank."""
-    name = NAMES["keys"]
+    name = argument_of("keys")
     first = None
     if not isinstance(given, Tensor | str) and getattr(given, "ndim", hasattr(given, "__len__")):
         first = next(iter(given), None)

@@ -13,7 +13,7 @@ from rankgauge.engines.memory import engine as memory
 from rankgauge.engines.tensor import engine as tensors
 from rankgauge.engines.tensor.batches import hits_and_positives
 from rankgauge.engines.tensor.graded import pooled_pairs
-from rankgauge.metrics.definition import Metric
+from rankgauge.metrics.definition import Distinct, Metric
 from rankgauge.metrics.graded import won_and_counted
 from rankgauge.metrics.pointwise import per_positive
 from rankgauge.metrics.sums import PooledPairs
@@ -23,7 +23,8 @@ from rankgauge.torch.tallies import Sums
 def of_rows(metric: Metric) -> Sums:
     """For a metric that looks at one row at a time."""
     width = (0, 2) if metric.options.get("top_k") else (0,)
-    nothing = TensorRows(torch.empty(width, device="cpu"), torch.empty(0, device="cpu"))
+    columns = dict.fromkeys(["labels", *metric.needs.columns], torch.empty(0, device="cpu"))
+    nothing = TensorRows.of(columns | {"scores": torch.empty(width, device="cpu")})
     return Sums(partial(_of_rows, metric), tensors.totals_of(nothing, metric).finish)
 
 
@@ -38,7 +39,7 @@ def of_lists(recall: Metric) -> Sums:
 def _hits(recall: Metric, lists: TensorRows, checked: Rows | None) -> Sequence[Any]:
     if checked is None:
         return hits_and_positives(lists, recall.options["k"])
-    mean = memory.compute(checked, [recall]).means[0, 0]
+    mean = memory.group_means(checked, {0: recall})[0]
     return mean.total, mean.weight
 
 
@@ -53,13 +54,13 @@ def _mean(total: float, defined: float) -> float | str:
 
 def _value_if_defined(metric: Metric, rows: TensorRows, checked: Rows | None) -> Sequence[Any]:
     if checked is not None:
-        value = memory.compute(checked, [metric]).outcomes[0, 0].value
+        value = memory.compute(checked, [metric])[0].value
         return (0.0, 0) if math.isnan(value) else (value, 1)
     weights = rows.weights
     count = rows.scores.new_full((), len(rows), dtype=torch.float64)
     if weights is not None:
         count = weights.count_nonzero().double()
-    if metric.definition.scope == "codes":
+    if isinstance(metric.definition, Distinct):
         part, whole = tensors.count_distinct(rows), count
     else:
         assert rows.labels is not None

@@ -5,8 +5,10 @@ from typing import Any, Literal
 
 from torch import Tensor
 
+from rankgauge.columns.needs import NAMED_COLUMN
+from rankgauge.columns.tensors import argument_of
 from rankgauge.metrics import graded, pair, pointwise, top_k
-from rankgauge.metrics.definition import Metric
+from rankgauge.metrics.definition import Metric, PerRow
 from rankgauge.metrics.parameters import Count, Flag
 from rankgauge.metrics.registry import parse_metric
 from rankgauge.metrics.sums import Outcome
@@ -22,14 +24,14 @@ _RECALL = top_k.RECALL
 
 
 def _smallest_tally(metric: Metric) -> Tally:
-    if metric.definition.scope == "blocks":
+    if isinstance(metric.definition, PerRow):
         return batch_sums.of_rows(metric)
-    if metric.definition is pair.AUC and (thresholds := metric.options["thresholds"]):
-        return Histogram(thresholds)
+    if metric.definition == pair.AUC and metric.needs.bins:
+        return Histogram(metric.needs.bins)
     return StoredRows([metric])
 
 
-class Pooled(Tallied):
+class Ungrouped(Tallied):
     def __init__(self, metric: Metric, tally: Tally | None = None, **options: Any) -> None:
         super().__init__([metric], tally or _smallest_tally(metric), **options)
 
@@ -42,7 +44,7 @@ class _Grouped(Tallied):
     higher_is_better = True
 
     def __init__(self, metric: Metric, **options: Any) -> None:
-        if metric.options["weighting"] == "custom":
+        if metric.needs.group_weights:
             raise InputError("For custom weights, use MetricSet, and pass group_weight to update.")
         super().__init__([metric], StoredRows([metric]), **options)
 
@@ -51,7 +53,7 @@ class _Grouped(Tallied):
         self._take(scores=preds, labels=target, keys=grouping_key, weights=weight)
 
 
-class AUC(Pooled):
+class AUC(Ungrouped):
     """The exact `auc` of all rows. With `thresholds`, a binned one in constant memory.
 
     >>> import torch
@@ -80,7 +82,7 @@ class GroupedAUC(_Grouped):
         super().__init__(pair.GAUC.bind(given), **options)
 
 
-class XAUC(Pooled):
+class XAUC(Ungrouped):
     """`xauc`: exact, unless `sample_ratio` or `max_pairs` asks for a sample of pairs.
 
     `in_batch` gives the mean of each batch's exact value instead, in constant memory.
@@ -127,7 +129,7 @@ class GroupedXAUC(_Grouped):
         super().__init__(graded.GXAUC.bind(given), **options)
 
 
-class RecallAtK(Pooled):
+class RecallAtK(Ungrouped):
     """All hits in the top K over all positives, for matrices with a list in each row.
 
     `weight` is 0 or 1, for each list or for each entry.
@@ -142,7 +144,7 @@ class RecallAtK(Pooled):
         super().__init__(metric, batch_sums.of_lists(metric), **options)
 
 
-class NormalizedEntropy(Pooled):
+class NormalizedEntropy(Ungrouped):
     """`ne`: the log loss over that of the mean label, which is kept `eta` away from 0 and 1."""
 
     higher_is_better = False
@@ -182,8 +184,15 @@ class _Named(Tallied):
         weight: Any = None,
         propensity: Any = None,
         group_weight: Any = None,
+        **columns: Any,
     ) -> None:
-        """`propensity` is for `debiased_gauc`, and `group_weight` for `weighting=custom`."""
+        """`propensity` is for `debiased_gauc`, and `group_weight` for `weighting=custom`.
+
+        Further keywords are the columns that the metrics' parameters name.
+        """
+        extras = {NAMED_COLUMN + name: values for name, values in columns.items()}
+        for key in extras.keys() - self._used.keys():
+            raise TypeError(f"No metric reads a column {argument_of(key)!r}.")
         if group_weight is not None and not self._used["group_weights"]:
             raise InputError("No metric uses group_weight. Ask for gauc(weighting=custom).")
         self._take(
@@ -193,6 +202,7 @@ class _Named(Tallied):
             weights=weight,
             propensities=propensity,
             group_weights=group_weight,
+            **extras,
         )
 
 

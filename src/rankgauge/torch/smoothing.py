@@ -15,7 +15,7 @@ from rankgauge.metrics import pair
 from rankgauge.metrics.parameters import Count
 from rankgauge.runtime.errors import InputError, warn_undefined
 from rankgauge.torch.base import BaseMetric, Header, eager
-from rankgauge.torch.classes import Pooled
+from rankgauge.torch.classes import Ungrouped
 from rankgauge.torch.tallied import Tallied
 from rankgauge.torch.tallies import Histogram, StoredRows, Tally
 
@@ -42,7 +42,7 @@ def _alone(metric: torchmetrics.Metric) -> Iterator[None]:
             module._to_sync, module._computed = together, None
 
 
-class DecayAUC(Pooled):
+class DecayAUC(Ungrouped):
     """The AUC of smoothed histograms of each class's scores, in constant memory.
 
     The default bins suit probabilities and logits alike. `thresholds` gives that many even ones

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from rankgauge.columns.tensors import NAMES, TensorRows
+from rankgauge.columns.tensors import TensorRows, argument_of
 from rankgauge.runtime.errors import InputError
 
 type Layout = dict[str, tuple[torch.dtype, tuple[int, ...]]]
@@ -31,11 +31,13 @@ def _widest(first: Layout, second: Layout) -> Layout:
     for name in common if first != second else ():
         if name not in first or name not in second:
             if name != "weights":
-                raise InputError(f"Some batches came with {NAMES[name]} and others without.")
+                raise InputError(f"Some batches came with {argument_of(name)} and others without.")
             continue
         (one, shape), (other, other_shape) = first[name], second[name]
         if shape != other_shape:
-            raise InputError(f"{NAMES[name]} differs between batches in its kind or its columns.")
+            raise InputError(
+                f"{argument_of(name)} differs between batches in its kind or its columns."
+            )
         mixed = one.is_floating_point != other.is_floating_point  # float32 would round integers
         common[name] = (torch.float64 if mixed else torch.promote_types(one, other), shape)
     return common
@@ -50,15 +52,15 @@ def _empty(rows: int, layout: Layout, device: torch.device) -> TensorRows:
         return torch.from_numpy(space).view(dtype).view(rows, *shape)
 
     with torch.inference_mode(False):  # or it could not be filled outside of that mode
-        return TensorRows(**{name: column(*kind) for name, kind in layout.items()}, list_length=0)
+        return TensorRows.of({name: column(*kind) for name, kind in layout.items()})
 
 
 def _copy(rows: TensorRows, target: TensorRows, start: int) -> None:
     """Rows without weights get weight 1."""
-    span = slice(start, start + len(rows))
+    span, columns = slice(start, start + len(rows)), rows.columns()
     for name, column in target.columns().items():
         place = column[span]
-        _ = place.fill_(1) if (given := getattr(rows, name)) is None else place.copy_(given)
+        _ = place.fill_(1) if (given := columns.get(name)) is None else place.copy_(given)
 
 
 def joined(parts: Sequence[TensorRows], layout: Layout, device: torch.device) -> TensorRows:

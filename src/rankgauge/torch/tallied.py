@@ -7,7 +7,8 @@ import torchmetrics
 from torch import Tensor
 
 from rankgauge.columns.convert import is_on_device
-from rankgauge.columns.tensors import NAMES, suspects
+from rankgauge.columns.needs import PROPENSITY
+from rankgauge.columns.tensors import argument_of, suspects
 from rankgauge.engines.tensor.ranks import Ranks, is_distributed
 from rankgauge.metrics.definition import Metric
 from rankgauge.metrics.sums import Outcome
@@ -31,9 +32,9 @@ class Tallied(BaseMetric):
         self._used = {
             "labels": any(need.label != "none" for need in self._needs),
             "keys": any(need.groups for need in self._needs) and not self._takes_lists,
-            "propensities": any(need.propensity for need in self._needs),
-            "group_weights": any(m.options.get("weighting") == "custom" for m in metrics),
-        }
+            "group_weights": any(need.group_weights for need in self._needs),
+            PROPENSITY: False,
+        } | {key: True for need in self._needs for key in need.columns}
 
     def _take(self, **given: Any) -> None:
         """`given` is by the fields of `TensorRows`."""
@@ -53,7 +54,9 @@ class Tallied(BaseMetric):
             if not is_used:
                 given.pop(field, None)
             elif given.get(field) is None:
-                raise InputError(f"{self._description()} needs {NAMES[field]} in each update.")
+                raise InputError(
+                    f"{self._description()} needs {argument_of(field)} in each update."
+                )
         if self.task_bitmask is not None:
             given["labels"] = masked_labels(given["labels"], self.task_bitmask)
         rows = to_rows(given, self._needs, self._takes_lists, self.compute_on_cpu)

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from rankgauge.columns.rows import Rows
-from rankgauge.columns.tensors import COLUMNS, TensorRows
+from rankgauge.columns.tensors import TensorRows
 from rankgauge.engines.tensor import engine as tensors
 from rankgauge.engines.tensor.ranks import Ranks
 from rankgauge.metrics.bins import FINE_BINS, fine_bin, highest_threshold
@@ -79,8 +79,8 @@ class StoredRows:
         return rows.columns() if (rows := self.store.whole()) else {}
 
     def absorb(self, state: Mapping[str, Tensor]) -> None:
-        if columns := {name: state[name] for name in COLUMNS if name in state}:
-            rows = TensorRows(**columns, list_length=0)
+        if "scores" in state:
+            rows = TensorRows.of(state)
             self.store.append(rows, layout_of(rows))
 
 

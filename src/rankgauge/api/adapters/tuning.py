@@ -10,6 +10,6 @@ def for_tuning(name: str) -> Metric:
     if metric.definition.better == "nearer to 1":
         raise InputError(f"{name} is best at 1, but tuning needs a metric to raise or to lower.")
     needs = metric.needs
-    if needs.propensity or needs.label == "none" or metric.options.get("weighting") == "custom":
+    if needs.columns or needs.label == "none" or needs.group_weights:
         raise InputError(f"{name} needs other columns than labels, scores, weights and groups.")
     return metric

@@ -12,7 +12,9 @@ from rankgauge.columns.checks import Inputs, check_rows
 from rankgauge.columns.convert import Column, is_instance, is_on_device, to_column
 from rankgauge.columns.matrix import to_column_or_matrix
 from rankgauge.engines.memory.custom_weights import check_mapping
-from rankgauge.engines.memory.engine import compute
+from rankgauge.engines.memory.engine import MemoryEngine
+from rankgauge.engines.protocol import ONLY_VALUES
+from rankgauge.engines.scopes import outcomes_on
 from rankgauge.metrics.definition import Definition, Metric
 from rankgauge.runtime.errors import InputError, warn_undefined
 
@@ -26,14 +28,15 @@ def value_of(
     sample_weight: Any,
     missing: Missing,
     groups: Any = None,
-    propensity: Any = None,
+    extras: Mapping[str, tuple[str, Any]] | None = None,
     **options: Any,
 ) -> float:
+    """`extras` has the name and the values of each of the metric's extra columns, by key."""
     if (
         is_instance(y_score, "torch", "Tensor")
         and (compiler := sys.modules["torch"].compiler).is_compiling()
     ):
-        given = (y_true, y_score, sample_weight, missing, groups, propensity)
+        given = (y_true, y_score, sample_weight, missing, groups, extras)
         return float(compiler.disable(value_of)(definition, *given, **options))
     weighting, weight_of_group = options.get("weighting"), None
     if hasattr(weighting, "items"):
@@ -47,20 +50,20 @@ def value_of(
 
         outcome = outcome_on_device(metric, y_true, y_score, sample_weight, groups)
     if outcome is None:
-        inputs = _inputs(metric, y_true, y_score, sample_weight, groups, propensity)
+        inputs = _inputs(metric, y_true, y_score, sample_weight, groups)
+        if extras:
+            inputs.extras = {key: to_column(name, data) for key, (name, data) in extras.items()}
         rows = check_rows(inputs, [metric.needs], missing)
-        outcome = compute(rows, [metric], weight_of_group=weight_of_group).outcomes[0, 0]
+        outcome = outcomes_on(MemoryEngine(rows, ONLY_VALUES, weight_of_group), [metric])[0][0, 0]
     if outcome.note:
         warn_undefined(definition.name, outcome.note, depth=1)
     return outcome.value
 
 
-def _inputs(
-    metric: Metric, y_true: Any, y_score: Any, sample_weight: Any, groups: Any, propensity: Any
-) -> Inputs:
+def _inputs(metric: Metric, y_true: Any, y_score: Any, sample_weight: Any, groups: Any) -> Inputs:
     needs = metric.needs
-    if groups is None and metric.definition.has_chance_level:
-        if metric.options["weighting"] == "custom":
+    if groups is None and needs.depth:
+        if needs.group_weights:
             raise InputError("A mapping as weighting needs group ids. Pass flat arrays and groups.")
         return _from_lists(y_true, y_score, sample_weight)
     as_scores = to_column if needs.matrix == "never" else to_column_or_matrix
@@ -69,7 +72,6 @@ def _inputs(
         [as_scores("codes" if needs.label == "none" else "y_score", y_score)],
         id_columns(groups) if needs.groups else (),
         None if sample_weight is None else to_column("sample_weight", sample_weight),
-        propensity=to_column("propensity", propensity) if needs.propensity else None,
     )
 
 

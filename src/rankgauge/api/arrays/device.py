@@ -7,7 +7,6 @@ from torch import Tensor
 
 from rankgauge.columns.tensors import TensorRows, suspects, workable
 from rankgauge.engines.tensor import engine as tensors
-from rankgauge.engines.tensor.group_sums import has_sums_for
 from rankgauge.metrics.definition import Metric
 from rankgauge.metrics.sums import Outcome
 
@@ -17,11 +16,11 @@ def outcome_on_device(
 ) -> Outcome | None:
     """None for anything out of the ordinary, which the host then handles or explains."""
     needs = metric.needs
-    lists = groups is None and metric.definition.has_chance_level
+    lists = groups is None and needs.depth > 0
     ids = [] if lists or not needs.groups else groups if isinstance(groups, tuple) else [groups]
     numbers = [y_score, *[y_true] * (needs.label != "none")]
     numbers += [] if sample_weight is None else [sample_weight]
-    if not has_sums_for(metric) or not all(map(_is_plain, [*numbers, *ids])):
+    if needs.columns or needs.group_weights or not all(map(_is_plain, [*numbers, *ids])):
         return None
     if any(c.dtype == torch.uint64 for c in numbers) or any(c.is_floating_point() for c in ids):
         return None

@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from rankgauge._types import Missing
 from rankgauge.api.arrays.call import Weighting, value_of
+from rankgauge.columns.needs import PROPENSITY
 from rankgauge.metrics import debiased, graded, multiclass, pair
 
 
@@ -134,7 +135,7 @@ def debiased_gauc(
         sample_weight,
         missing,
         groups,
-        propensity=propensity,
+        {PROPENSITY: ("propensity", propensity)},
         clip=clip,
     )
 

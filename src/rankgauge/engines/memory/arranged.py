@@ -14,7 +14,7 @@ from rankgauge.engines.memory.group_sums import Groups, ModelSums
 from rankgauge.engines.memory.partitions import Part, cut_by_group
 
 CONSTANT_MODEL = -1
-_SHARED_COLUMNS = ("labels", "weights", "ages", "propensities", "group_weights")
+_SHARED_COLUMNS = ("labels", "weights", "ages", "group_weights")
 
 
 @dataclass(slots=True)
@@ -54,7 +54,7 @@ class Arranged:
 
     def afresh(self) -> "Arranged":
         """The same rows for pair metrics, without what was worked out so far."""
-        groups = replace(self.groups, depth=0, propensities=None, ideal_ties={})
+        groups = replace(self.groups, depth=0, extras={}, ideal_ties={})
         return Arranged(groups, self.scores, self.floors, None, self.clusters)
 
 
@@ -67,6 +67,7 @@ def arrange(
 ) -> list[Callable[[], Arranged]]:
     """A maker for each part. `depth` is the largest K, and `clusters` has a key for each row."""
     shared = {name: c for name in _SHARED_COLUMNS if (c := getattr(rows, name)) is not None}
+    shared |= rows.extras
     placements = rows.placements if depth else ()
     columns = [*[model.order for model in rows.models], *placements, *shared.values()]
     floors = [model.floor for model in rows.models]
@@ -94,7 +95,7 @@ def _add_columns(
     weight_of_group: Mapping[Any, float] | None,
 ) -> None:
     groups.labels, groups.ages = arranged.get("labels"), arranged.get("ages")
-    groups.propensities = arranged.get("propensities")
+    groups.extras = {key: arranged[key] for key in rows.extras}
     if "weights" in arranged:
         groups.weights = arranged["weights"].astype(np.float64, copy=False)
     if weight_of_group is not None:

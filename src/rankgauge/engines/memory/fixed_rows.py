@@ -10,11 +10,10 @@ from rankgauge._types import Array
 from rankgauge.columns.rows import Rows, Scores
 from rankgauge.engines.memory.arranged import Arranged, arrange
 from rankgauge.engines.memory.engine import compute
-from rankgauge.engines.memory.group_sums import depth_of
 from rankgauge.engines.memory.grouped import over_groups
-from rankgauge.engines.query import ONLY_VALUES
+from rankgauge.engines.protocol import ONLY_VALUES
 from rankgauge.kernels.jit import read_only
-from rankgauge.metrics.definition import Metric
+from rankgauge.metrics.definition import Metric, PerGroup, depth_of
 from rankgauge.metrics.sums import Outcome
 from rankgauge.runtime.threads import in_threads, over_blocks
 
@@ -22,7 +21,9 @@ from rankgauge.runtime.threads import in_threads, over_blocks
 class FixedRows:
     def __init__(self, rows: Rows, metrics: Sequence[Metric]) -> None:
         self.rows, self._metrics = rows, metrics
-        self._grouped = {at: m for at, m in enumerate(metrics) if m.definition.scope == "groups"}
+        self._grouped = {
+            at: m for at, m in enumerate(metrics) if isinstance(m.definition, PerGroup)
+        }
         self._parts: list[Arranged] = []
         if self._grouped:  # row numbers in place of scores tell where each score must go
             numbers = Scores(read_only(np.arange(len(rows), dtype=np.uint32)))
@@ -62,5 +63,5 @@ class FixedRows:
             pooled = compute(
                 replace(self.rows, models=[scores]), [self._metrics[a] for a in others]
             )
-            found |= {(at, 0): pooled.outcomes[index, 0] for index, at in enumerate(others)}
+            found |= {(at, 0): outcome for at, outcome in zip(others, pooled, strict=True)}
         return [found[at, 0] for at in range(len(self._metrics))]

@@ -1,36 +1,27 @@
 """Run the kernels on one part, for whatever its metrics ask: `GroupSums` in memory."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
 from rankgauge._types import Array
+from rankgauge.columns.roles import widened
 from rankgauge.engines.memory.placements import placed_ties
 from rankgauge.kernels import decay, graded, pairs
 from rankgauge.kernels.jit import read_only
 from rankgauge.kernels.profiles import write_group_means
 from rankgauge.kernels.ties import WHOLE_LIST, Ties, list_ties
-from rankgauge.metrics.definition import Metric
-from rankgauge.metrics.sums import ClickSums, GradedSums, PairSums
-from rankgauge.metrics.top_k import gains_of
-
-
-def depth_of(metrics: Iterable[Metric]) -> int:
-    """The largest K."""
-    cut_offs = (m.options["k"] or 1 for m in metrics if m.definition.has_chance_level)
-    return min(max(cut_offs, default=0), WHOLE_LIST)
-
-
-def pair_sums(scores: Array, weights: Array | None, bounds: Array) -> PairSums:
-    """From scores and float64 weights that are arranged in cells."""
-    if weights is None:
-        auc, sizes, tied = pairs.group_aucs(scores, bounds)
-        return PairSums(auc, sizes[0], sizes[1], sizes[0], sizes[2], tied=tied)
-    totals = pairs.weigh_cells(weights, bounds)
-    auc, sizes = pairs.weighted_group_aucs(scores, weights, bounds, totals)
-    return PairSums(auc, totals[1::2], totals[::2], sizes[0], sizes[2])
+from rankgauge.metrics.sums import (
+    Block,
+    GradedSums,
+    PairSums,
+    RowTerm,
+    WorthSums,
+    gains_of,
+    pair_sums,
+)
 
 
 @dataclass
@@ -43,9 +34,9 @@ class Groups:
     labels: Array | None = None
     weights: Array | None = None
     ages: Array | None = None
-    propensities: Array | None = None
+    extras: Mapping[str, Array] = field(default_factory=dict)
     custom_weights: Array | None = None
-    ideal_ties: dict[str, Ties] = field(default_factory=dict)
+    ideal_ties: dict[RowTerm | None, Ties] = field(default_factory=dict)
     """By gain; filled when it is first asked for."""
 
     @cached_property
@@ -88,7 +79,7 @@ class ModelSums:
         self._placements = placements
         self._pairs: PairSums | None = None
         self._graded: GradedSums | None = None
-        self._ties: dict[str, Ties] = {}
+        self._ties: dict[RowTerm | None, Ties] = {}
 
     @property
     def rows(self) -> Array:
@@ -126,11 +117,16 @@ class ModelSums:
             self._graded = GradedSums(won, lost, tied, weight, positive_weight, exponents)
         return self._graded
 
-    def ties(self, gain: str = "linear") -> Ties:
+    def _block(self) -> Block:
+        groups, weights = self._groups, None
+        if groups.weights is not None or groups.ages is not None:
+            weights = groups.scaled_by_group[0]
+        return Block(groups.real_labels, self._scores, weights, groups.extras)
+
+    def ties(self, gain: RowTerm | None = None) -> Ties:
         groups = self._groups
-        gain = "linear" if groups.labels is None else gain  # the gains of 0 and 1 are alike
         if gain not in self._ties:
-            gains = None if groups.labels is None else gains_of(groups.labels, gain)
+            gains = gains_of(self._block(), gain) if gain or groups.labels is not None else None
             self._ties[gain] = (
                 list_ties(self._scores, gains, groups.bounds, groups.depth, self._floor)
                 if self._placements is None
@@ -138,15 +134,15 @@ class ModelSums:
             )
         return self._ties[gain]
 
-    def ideal_ties(self, gain: str) -> Ties:
+    def ideal_ties(self, gain: RowTerm | None) -> Ties:
         groups = self._groups
-        if groups.labels is None:  # one tie of all positives, on top
+        if groups.labels is None and gain is None:  # one tie of all positives, on top
             positives = groups.positive_rows
             offsets = np.arange(len(positives) + 1, dtype=np.uint32)
             rows = np.maximum(positives, 1)
             return Ties(offsets, np.zeros_like(rows), rows, positives, positives.astype(np.float64))
         if gain not in groups.ideal_ties:
-            groups.ideal_ties[gain] = ModelSums(groups, groups.labels).ties(gain)
+            groups.ideal_ties[gain] = ModelSums(groups, groups.real_labels).ties(gain)
         return groups.ideal_ties[gain]
 
     def tied_pairs(self) -> Array:
@@ -159,18 +155,12 @@ class ModelSums:
         so_far = np.append(0, (self._scores == self._floor).cumsum())
         return np.diff(so_far[self._groups.bounds]).reshape(-1, 2).T
 
-    def mean_scores(self, change: Callable[[Array], Array] | None = None) -> Array:
-        groups, weights = self._groups, None
-        if groups.weights is not None or groups.ages is not None:
-            weights = groups.scaled_by_group[0]
-        scores, means = change(self._scores) if change else self._scores, np.empty(len(self.rows))
-        write_group_means(read_only(scores), weights, groups.bounds, means)
+    def means(self, term: RowTerm) -> Array:
+        rows, means = self._block(), np.empty(len(self.rows))
+        write_group_means(read_only(widened(term(rows))), rows.weights, self._groups.bounds, means)
         return means
 
-    def clicks(self, least_propensity: float) -> ClickSums:
-        groups = self._groups
-        assert groups.propensities is not None
-        inverse = np.maximum(groups.propensities, least_propensity)
-        np.reciprocal(inverse, out=inverse)
-        offsets, above, rows, _, gains = list_ties(self._scores, inverse, groups.bounds, WHOLE_LIST)
-        return ClickSums(*pairs.weigh_clicks(inverse, groups.bounds, offsets, above, rows, gains))
+    def worth_sums(self, worth: RowTerm) -> WorthSums:
+        values, bounds = worth(self._block()), self._groups.bounds
+        offsets, above, rows, _, gains = list_ties(self._scores, values, bounds, WHOLE_LIST)
+        return WorthSums(*pairs.weigh_clicks(values, bounds, offsets, above, rows, gains))

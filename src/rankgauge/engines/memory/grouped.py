@@ -9,12 +9,11 @@ import numpy as np
 
 from rankgauge._types import Array
 from rankgauge.engines.memory.arranged import CONSTANT_MODEL, Arranged
-from rankgauge.engines.memory.group_sums import depth_of
 from rankgauge.engines.memory.units import Units
-from rankgauge.engines.query import Computed, Query
-from rankgauge.metrics.definition import Metric
+from rankgauge.engines.protocol import BySubject, Query
+from rankgauge.metrics.definition import Metric, depth_of
 from rankgauge.metrics.means import GroupMean, GroupValues, KeptPart, count_wins
-from rankgauge.metrics.sums import GroupWithoutWeight, Outcome, Summary, Terms
+from rankgauge.metrics.sums import GroupWithoutWeight, Outcome, Terms
 from rankgauge.runtime.threads import in_threads
 from rankgauge.stats.uncertainty import settle
 
@@ -36,9 +35,20 @@ class _Done:
     arranged: Arranged | None
 
 
+@dataclass(slots=True)
+class Grouped:
+    """The outcomes of per-group metrics, and what the query had them keep."""
+
+    outcomes: BySubject[Outcome]
+    means: BySubject[GroupMean]
+    """The summaries, for rows that are only a part of the log."""
+    parts: Sequence[KeptPart] = ()
+    arranged: Sequence[Arranged] = ()
+
+
 def over_groups(
     parts: Sequence[Callable[[], Arranged]], metrics: dict[int, Metric], query: Query
-) -> Computed:
+) -> Grouped:
     done = in_threads(lambda make: summarise(make(), metrics, query), parts)
     totals = done[0].means
     for part in done[1:]:
@@ -52,26 +62,20 @@ def over_groups(
             _add_influences(used, by_model)
             settle(by_model, query.influences)
     if not (query.groups or query.arranged):
-        return Computed(outcomes, totals)
+        return Grouped(outcomes, totals)
     kept = [part.kept for part in done if part.kept]
-    return Computed(outcomes, totals, kept, [part.arranged for part in done if part.arranged])
+    return Grouped(outcomes, totals, kept, [part.arranged for part in done if part.arranged])
 
 
 def outcomes_of(
     means: Mapping[tuple[int, int], GroupMean], metrics: dict[int, Metric]
 ) -> dict[tuple[int, int], Outcome]:
-    outcomes = {key: outcome_of(mean, metrics[key[0]]) for key, mean in means.items()}
+    outcomes = {key: metrics[key[0]].outcome(mean) for key, mean in means.items()}
     chances = {at: outcomes.pop((at, CONSTANT_MODEL), None) for at in metrics}
     for (at, _), outcome in outcomes.items():
         if constant := chances[at]:
             outcome.beside = {"chance": constant.value}
     return outcomes
-
-
-def outcome_of(mean: Summary, metric: Metric) -> Outcome:
-    outcome, (low, high) = mean.outcome(), metric.definition.bounds
-    outcome.value = min(max(outcome.value, low), high)  # rounding may overshoot; NaN stays
-    return outcome
 
 
 def summarise(part: Arranged, metrics: dict[int, Metric], query: Query) -> _Done:
@@ -97,7 +101,7 @@ def summarise(part: Arranged, metrics: dict[int, Metric], query: Query) -> _Done
     if query.chance_levels and depth_of(metrics.values()):
         sums = part.sums_of(CONSTANT_MODEL)
         for at, metric in metrics.items():
-            if metric.definition.has_chance_level:
+            if metric.needs.depth:
                 done.means[at, CONSTANT_MODEL] = metric.compute(sums).mean()
     if query.groups:
         done.kept = KeptPart(part.example_rows, part.rows, part.positive_rows, values)

@@ -19,15 +19,10 @@ def cuts_groups(rows: Rows, codes: Array) -> bool:
 
 
 def over_slices[Result](
-    rows: Rows,
-    codes: Array,
-    count: int,
-    work: Callable[[Rows, Array | None], Result],
-    tags: Array | None = None,
+    rows: Rows, codes: Array, count: int, work: Callable[[Rows], Result]
 ) -> list[Result | None]:
-    """`work` on the rows of each code, and on their `tags`; None for a code without rows."""
-    layout = buckets.by_code(codes, count)
-    arrays = rows.arrays() if tags is None else [*rows.arrays(), tags]
+    """The result of `work` on the rows of each code; None for a code without rows."""
+    layout, arrays = buckets.by_code(codes, count), rows.arrays()
     columns = [array for array in arrays if array.ndim == 1]
     moved = dict(zip(map(id, columns), layout.scatter(columns), strict=True))
     if len(columns) < len(arrays):
@@ -37,8 +32,7 @@ def over_slices[Result](
     def one_slice(span: slice) -> Result | None:
         if span.start == span.stop:
             return None
-        part = rows.with_arrays(lambda array: read_only(moved[id(array)][span]))
-        return work(part, None if tags is None else read_only(moved[id(tags)][span]))
+        return work(rows.with_arrays(lambda array: read_only(moved[id(array)][span])))
 
     # A slice with a large share of the rows needs all cores; the others take one each.
     spans = layout.spans()[:count]

@@ -9,13 +9,14 @@ from rankgauge.columns.rows import Rows
 from rankgauge.kernels.distinct import factorize
 from rankgauge.kernels.jit import read_only
 from rankgauge.kernels.units import add_by_unit, write_influences
-from rankgauge.metrics.sums import Influence, Outcome, Terms
+from rankgauge.metrics.sums import Block, Influence, Outcome, Terms
 from rankgauge.runtime.threads import blocks, in_threads
 from rankgauge.stats.uncertainty import effective_units, influence_of, tilt_of
 
 _BLOCK_ROWS = 1 << 15  # a few float64 temporaries of this length fit the cache
 
-TermsOfRows = Callable[[slice], Terms]
+type TermsOfRows = tuple[Callable[[Block], Terms], Block]
+"""A function that gives the terms of some rows, and all rows."""
 
 
 def first_split_group(rows: Rows) -> int | None:
@@ -45,13 +46,13 @@ class Units:
         """Give each outcome its influence. The rows' terms exist one block at a time."""
 
         def work(job: tuple[TermsOfRows, Outcome]) -> None:
-            terms_of, outcome = job
+            (terms, rows), outcome = job
             gather = self._of_single_rows if self._codes is None else self._of_clusters
-            outcome.influence = gather(terms_of, outcome.value)
+            outcome.influence = gather(lambda span: terms(rows[span]), outcome.value)
 
         in_threads(work, jobs)
 
-    def _of_clusters(self, terms_of: TermsOfRows, value: float) -> Influence:
+    def _of_clusters(self, terms_of: Callable[[slice], Terms], value: float) -> Influence:
         assert self._codes is not None
         assert self._keys is not None
         totals = np.zeros((len(self._keys), 2))
@@ -60,7 +61,7 @@ class Units:
             add_by_unit(self._codes[span], read_only(terms.a), read_only(terms.b), totals)
         return influence_of(Terms(*totals.T.copy()), value, self._keys)
 
-    def _of_single_rows(self, terms_of: TermsOfRows, value: float) -> Influence:
+    def _of_single_rows(self, terms_of: Callable[[slice], Terms], value: float) -> Influence:
         u = np.empty(self._length)
 
         def work(span: slice) -> tuple[float, ...]:

@@ -13,12 +13,13 @@ from rankgauge._types import Array
 from rankgauge.columns.roles import widened
 from rankgauge.dataflow.chunks import Chunk, cut, length, merged, only, take
 from rankgauge.dataflow.datasets import Dataset, sample_size
+from rankgauge.dataflow.ranges import LIST, SCORE, Edges, Ranges, is_tie
 from rankgauge.engines.memory.all_pairs import exact_pairs
-from rankgauge.engines.partitioned.layout import LABEL, WEIGHT
-from rankgauge.engines.partitioned.ranges import LIST, SCORE, Edges, Ranges, is_tie
+from rankgauge.engines.partitioned.layout import LABEL, WEIGHT, weights_in
 from rankgauge.kernels import buckets
 from rankgauge.kernels.jit import read_only
 from rankgauge.kernels.pairs import weigh_cells
+from rankgauge.metrics.sums import Block
 
 _TRULY_TIED = "truly tied"
 """Where scores are places: whether rows with this one tie, in pairs not counted yet."""
@@ -47,8 +48,7 @@ def _by_list(found: dict[int, dict[int, Array]]) -> dict[int, Array]:
 
 def _exact(chunk: Chunk) -> Array:
     labels, scores = (read_only(widened(chunk[name])) for name in (LABEL, SCORE))
-    pairs = exact_pairs(labels, scores, read_only(chunk[WEIGHT]) if WEIGHT in chunk else None)
-    return np.array([pairs.concordant, pairs.discordant, pairs.tied])
+    return exact_pairs(Block(labels, scores, weights_in(chunk)[0]))
 
 
 def _within(place: int, chunk: Chunk) -> Array:

@@ -3,11 +3,8 @@
 A list is the rows that share a value: list 0 is all rows, and each slice is another.
 """
 
-import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-
-import numpy as np
 
 from rankgauge._types import Array
 from rankgauge.columns import roles
@@ -17,14 +14,14 @@ from rankgauge.columns.numbers import Numbers
 from rankgauge.columns.rows import Rows, Scores
 from rankgauge.dataflow.chunks import Chunk, columns_of, cut
 from rankgauge.engines.memory.placements import placements_of
-from rankgauge.kernels import decay
 from rankgauge.kernels.jit import read_only
 
 LABEL, WEIGHT, AGE = "label", "weights", "ages"
-PER_ROW = (WEIGHT, AGE, "group_weights", "propensities")
+PER_ROW = (WEIGHT, AGE, "group_weights")
 """Named as in `Rows`."""
 _PLACEMENT = "placement "
-_LEAST_WEIGHT = 2.0**-1000
+EXTRA = "extra "
+"""The start of an extra column's name, before its key."""
 
 
 def score_name(model: int) -> str:
@@ -91,20 +88,12 @@ def labelled(chunk: Chunk, models: list[Scores]) -> Rows:
     )
     for name in filter(chunk.__contains__, PER_ROW):
         setattr(rows, name, read_only(chunk[name]))
+    rows.extras = {n[len(EXTRA) :]: read_only(c) for n, c in chunk.items() if n.startswith(EXTRA)}
     rows.placements = [read_only(chunk[name]) for name in chunk if name.startswith(_PLACEMENT)]
     return rows
 
 
-def top_exponent(chunk: Chunk) -> int | None:
-    """Of the heaviest row's weight; None if rows are not weighted."""
-    if WEIGHT not in chunk and AGE not in chunk:
-        return None
-    powers = np.frexp(chunk[WEIGHT])[1] if WEIGHT in chunk else 0
-    return math.ceil(float(np.max(powers - chunk.get(AGE, 0))))
-
-
-def weights_on_scale(chunk: Chunk, top: int) -> Array:
-    """With their decay, in units of 2^top."""
-    weights, ages = (read_only(chunk[n]) if n in chunk else None for n in (WEIGHT, AGE))
-    scaled, (own,) = decay.rescale(weights, ages, np.array([0, len(chunk[LABEL])], np.uint32))
-    return np.maximum(scaled * math.ldexp(1, int(own) - top), _LEAST_WEIGHT)
+def weights_in(chunk: Chunk) -> tuple[Array | None, Array | None]:
+    """The rows' weights and ages, as `engines.weights` takes them."""
+    weights, ages = (read_only(chunk[name]) if name in chunk else None for name in (WEIGHT, AGE))
+    return weights, ages

@@ -53,10 +53,8 @@ def entries(units: Chunk, subject: int, a: Array, b: Array, exponent: Array | in
     return as_units(units) | own
 
 
-def entries_of_rows(rows: Chunk, units: Sequence[str], terms: Mapping[int, Terms]) -> Chunk | None:
-    """The same from each row's terms, by subject."""
-    if not terms:
-        return None
+def entries_of_rows(rows: Chunk, units: Sequence[str], terms: Mapping[int, Terms]) -> Chunk:
+    """The ledger's entries from each row's terms, which come by subject."""
     codes, firsts = numbered(rows, units)
     ids = take(only(rows, units), firsts)
     sums = ((at, np.bincount(codes, t.a), np.bincount(codes, t.b)) for at, t in terms.items())
@@ -84,10 +82,12 @@ class Ledger:
         self._reserved += count
         return self._reserved - count
 
-    def open(self, subject: int, value: float, exponent: int = 0) -> Pending:
-        """`exponent` is the largest of its entries'."""
-        self._subjects[subject] = _Subject(value, exponent)
-        return Pending([(1.0, subject)], self._ask)
+    def open(self, subject: int, outcome: Outcome, exponent: int = 0) -> bool:
+        """Makes the outcome the subject, if it is defined. `exponent` is its entries' largest."""
+        if not outcome.note:
+            self._subjects[subject] = _Subject(outcome.value, exponent)
+            outcome.influence = Pending([(1.0, subject)], self._ask)
+        return not outcome.note
 
     def enter(self, shuffled: Shuffled) -> None:
         self._entries += shuffled

@@ -1,8 +1,9 @@
 """Sums of lists of any length: all rows of a slice, or the rows of a giant group in it."""
 
+import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 from typing import Any
 
 import numpy as np
@@ -12,28 +13,22 @@ from rankgauge.columns.roles import widened
 from rankgauge.columns.rows import Rows, Scores
 from rankgauge.dataflow.chunks import Chunk, Most, concatenate, cut, length, only
 from rankgauge.dataflow.datasets import Dataset
+from rankgauge.dataflow.ranges import LIST, SCORE, Ranges, is_tie
 from rankgauge.dataflow.skew import SKEWED
 from rankgauge.engines.memory.arranged import arrange
 from rankgauge.engines.memory.group_sums import ModelSums
 from rankgauge.engines.memory.pooled import over_ranges_of
 from rankgauge.engines.partitioned.graded import weigh_pairs
-from rankgauge.engines.partitioned.layout import (
-    AGE,
-    LABEL,
-    WEIGHT,
-    Layout,
-    labelled,
-    top_exponent,
-    weights_on_scale,
-)
-from rankgauge.engines.partitioned.ranges import LIST, SCORE, Ranges, is_tie
+from rankgauge.engines.partitioned.layout import AGE, LABEL, WEIGHT, Layout, labelled, weights_in
+from rankgauge.engines.weights import rescaled, top_exponent
 from rankgauge.kernels.jit import read_only
 from rankgauge.metrics.bins import highest_threshold
-from rankgauge.metrics.pair import AUC, CHANCE_AUC, PooledAuc, RangeAuc
-from rankgauge.metrics.sums import Block
+from rankgauge.metrics.pair import AUC, CHANCE_AUC
+from rankgauge.metrics.sums import Block, Classes, ScoreRange, surround
 
 BY_LABEL = -2
 """In place of a model: the one that knows the labels."""
+_AUC = {0: AUC.bind({})}
 
 
 @dataclass(frozen=True)
@@ -51,14 +46,14 @@ class Listing:
             for giant, rows in by_giant.items():
                 list_ = slice_ * (self.giants or 1) + giant
                 if self.tops:
-                    rows = rows | {WEIGHT: weights_on_scale(rows, self.tops[list_])}
+                    rows = rows | {WEIGHT: rescaled(*weights_in(rows), self.tops[list_])}
                     rows.pop(AGE, None)
                 yield list_, rows
 
 
-def _scores_of(layout: Layout, model: int, thresholds: int | None, chunk: Chunk) -> Array:
+def _scores_of(layout: Layout, model: int, bins: int | None, chunk: Chunk) -> Array:
     scores = widened(chunk[LABEL]) if model == BY_LABEL else layout.scores(chunk, model).order
-    return highest_threshold(scores, thresholds) if thresholds else scores
+    return highest_threshold(scores, bins) if bins else scores
 
 
 def _listed(
@@ -78,9 +73,14 @@ def _listed(
 
 def block_of(chunk: Chunk, scores: Array) -> Block:
     rows = labelled(chunk, [])
-    return Block(
-        rows.positive if rows.labels is None else rows.labels, read_only(scores), rows.weights
-    )
+    labels = rows.positive if rows.labels is None else rows.labels
+    return Block(labels, read_only(scores), rows.weights, rows.extras)
+
+
+def binary_block(chunk: Chunk) -> Block:
+    """The rows of a range of scores, with labels that only tell positives from negatives."""
+    rows = labelled(chunk, [])
+    return Block(rows.positive, read_only(chunk[SCORE]), rows.weights)
 
 
 def class_totals(chunk: Chunk) -> Array:
@@ -106,8 +106,7 @@ def as_one_group(chunk: Chunk, depth: int = 0, floor: float | None = None) -> Mo
 def _range_auc(_: int, place: int, chunk: Chunk) -> tuple[Array, float]:
     if is_tie(place):
         return class_totals(chunk), 0.0
-    rows = replace(block_of(chunk, chunk[SCORE]), labels=labelled(chunk, []).positive)
-    return class_totals(chunk), over_ranges_of(rows, {0: AUC.bind({})})[0].summary.outcome().value
+    return class_totals(chunk), over_ranges_of(binary_block(chunk), _AUC)[0][0].outcome().value
 
 
 class Lists:
@@ -120,15 +119,17 @@ class Lists:
         self.rows, self._count, self._sample, self._carried = rows, count, sample, carried
         self._plain = listing
         self._ranges: dict[tuple[int, int | None], Ranges] = {}
-        self._aucs: dict[tuple[int, int | None], dict[int, PooledAuc]] = {}
+        self._score_ranges: dict[tuple[int, int | None], dict[int, dict[int, ScoreRange]]] = {}
         self._graded: dict[int, dict[int, Array]] = {}
 
     @cached_property
     def listing(self) -> Listing:
         plain = self._plain
-        if top_exponent(self._sample) is None:
+        if top_exponent(*weights_in(self._sample)) is None:
             return plain
-        tops = self.rows.fold(lambda chunk: {at: Most(top_exponent(c)) for at, c in plain(chunk)})
+        tops = self.rows.fold(
+            lambda chunk: {at: Most(top_exponent(*weights_in(c))) for at, c in plain(chunk)}
+        )
         return replace(plain, tops={list_: top.value for list_, top in tops.items()})
 
     def fold(self, summarise: Callable[[Chunk], Any]) -> dict[int, Any]:
@@ -139,31 +140,38 @@ class Lists:
     def totals(self) -> dict[int, Array]:
         return self.fold(class_totals)
 
-    def _of_model(self, model: int, thresholds: int | None) -> tuple[Dataset, int, Chunk]:
-        scores = partial(_scores_of, self._plain.layout, model, thresholds)
+    def _of_model(self, model: int, bins: int | None) -> tuple[Dataset, int, Chunk]:
+        scores = partial(_scores_of, self._plain.layout, model, bins)
         rows = self.rows.map(partial(_listed, self.listing, scores, self._carried))
         count = self._count * (1 + len(self._plain.layout.views))
         return rows, count, {SCORE: scores(self._sample), LABEL: self._sample[LABEL]}
 
-    def ranges(self, model: int, thresholds: int | None = None) -> Ranges:
-        if (model, thresholds) not in self._ranges:
-            rows, count, sample = self._of_model(model, thresholds)
-            self._ranges[model, thresholds] = Ranges(rows, count, SCORE, sample[SCORE])
-        return self._ranges[model, thresholds]
+    def ranges(self, model: int, bins: int | None = None) -> Ranges:
+        if (model, bins) not in self._ranges:
+            rows, count, sample = self._of_model(model, bins)
+            self._ranges[model, bins] = Ranges(rows, count, SCORE, sample[SCORE])
+        return self._ranges[model, bins]
 
-    def aucs(self, model: int, thresholds: int | None = None) -> dict[int, PooledAuc]:
-        def of_range(place: int, totals: Array, auc: float) -> RangeAuc:
+    def score_ranges(self, model: int, bins: int | None = None) -> dict[int, dict[int, ScoreRange]]:
+        """The ranges without their rows, by list and rising place."""
+
+        def of_range(place: int, totals: Array, auc: float) -> ScoreRange:
             rows, _, negatives, positives = totals.tolist()
-            return RangeAuc(
-                place, CHANCE_AUC if is_tie(place) else auc, positives, negatives, int(rows)
-            )
+            own = Classes(negatives, positives)
+            return ScoreRange(int(rows), own, known_auc=CHANCE_AUC if is_tie(place) else auc)
 
-        if (model, thresholds) not in self._aucs:
-            self._aucs[model, thresholds] = {
-                list_: PooledAuc(tuple(of_range(place, *sums) for place, sums in by_place.items()))
-                for list_, by_place in self.ranges(model, thresholds).fold(_range_auc).items()
+        if (model, bins) not in self._score_ranges:
+            found = self._score_ranges[model, bins] = {
+                list_: {place: of_range(place, *sums) for place, sums in by_place.items()}
+                for list_, by_place in self.ranges(model, bins).fold(_range_auc).items()
             }
-        return self._aucs[model, thresholds]
+            for ranges in found.values():
+                surround(list(ranges.values()))
+        return self._score_ranges[model, bins]
+
+    def auc(self, model: int, list_: int) -> float:
+        totals = map(_AUC[0].compute, self.score_ranges(model)[list_].values())
+        return _AUC[0].outcome(reduce(operator.add, totals)).value
 
     def graded_pairs(self, model: int) -> dict[int, Array]:
         """The concordant, discordant and tied weight."""

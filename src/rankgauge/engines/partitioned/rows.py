@@ -18,7 +18,7 @@ from rankgauge.dataflow.datasets import Change, Dataset, Shuffled, sample_size
 from rankgauge.dataflow.skew import SKEWED, split_off_skewed
 from rankgauge.engines.memory import custom_weights
 from rankgauge.engines.memory.arranged import Arranged, arrange
-from rankgauge.engines.partitioned.layout import Layout
+from rankgauge.engines.partitioned.layout import EXTRA, Layout
 from rankgauge.engines.partitioned.lists import Listing, Lists
 from rankgauge.engines.partitioned.skewed import SkewedGroups
 from rankgauge.metrics.sums import GroupWithoutWeight
@@ -91,8 +91,9 @@ class PartitionedRows:
         count = self.fragments.rows
         size = sample_size(self.pieces.backend, count * (1 + len(self.layout.views)))
         sample = self.giant_rows.sample(size)
+        extras = [name for name in sample if name.startswith(EXTRA)]
         listing = Listing(self.layout, length(self.examples))
-        return Lists(self.giant_rows, count, sample, listing, ["propensities", *self.layout.views])
+        return Lists(self.giant_rows, count, sample, listing, [*extras, *self.layout.views])
 
     def giants(self, depth: int) -> Iterator[tuple[int, SkewedGroups, Chunk]]:
         """For each slice. Without groups, all of its rows are one giant."""

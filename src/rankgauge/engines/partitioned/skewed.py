@@ -10,6 +10,7 @@ import numpy as np
 from rankgauge._types import Array
 from rankgauge.columns.roles import least_of
 from rankgauge.dataflow.chunks import Chunk
+from rankgauge.dataflow.ranges import SCORE, is_tie
 from rankgauge.engines.memory.arranged import CONSTANT_MODEL
 from rankgauge.engines.partitioned.layout import LABEL, WEIGHT, Layout, unscored_name
 from rankgauge.engines.partitioned.lists import (
@@ -17,13 +18,12 @@ from rankgauge.engines.partitioned.lists import (
     Listing,
     Lists,
     as_one_group,
+    block_of,
     class_totals,
     scored,
 )
-from rankgauge.engines.partitioned.ranges import SCORE, is_tie
 from rankgauge.kernels.ties import Ties
-from rankgauge.metrics.sums import ClickSums, GradedSums, PairSums
-from rankgauge.metrics.top_k import gains_of
+from rankgauge.metrics.sums import GradedSums, PairSums, RowTerm, WorthSums, gains_of
 
 
 @dataclass(frozen=True)
@@ -38,22 +38,21 @@ class _Mean:
         return _Mean(self.value + (other.value - self.value) * (other.weight / weight), weight)
 
 
-def _mean_score(
-    layout: Layout, model: int, change: Callable[[Array], Array] | None, chunk: Chunk
-) -> _Mean:
+def _mean(layout: Layout, model: int, term: RowTerm, chunk: Chunk) -> _Mean:
     scores = layout.scores(chunk, model).order
-    (mean,) = as_one_group(chunk | {SCORE: scores}).mean_scores(change)
+    (mean,) = as_one_group(chunk | {SCORE: scores}).means(term)
     return _Mean(mean, chunk[WEIGHT].sum() if WEIGHT in chunk else len(scores))
 
 
-def _as_one_tie(gain: str, chunk: Chunk) -> Array:
+def _as_one_tie(gain: RowTerm | None, chunk: Chunk) -> Array:
     """A row of `Ties`: the rows above, the rows, the positives and the gains."""
     rows, positives = class_totals(chunk)[:2]
-    return np.array([[0, rows, positives, gains_of(chunk[LABEL], gain).sum()]])
+    gains = gains_of(block_of(chunk, chunk.get(SCORE, np.zeros(int(rows)))), gain)
+    return np.array([[0, rows, positives, gains[chunk[LABEL] > 0].sum()]])
 
 
 def _top_ties(
-    gain: str,
+    gain: RowTerm | None,
     depth: int,
     unranked: bool,
     listing: Listing | None,
@@ -84,8 +83,8 @@ def _unranked_rows(model: int, chunk: Chunk) -> Array:
     return np.bincount(chunk[LABEL][chunk[unscored_name(model)]] > 0, minlength=2)
 
 
-def _clicks(least: float, _: int, place: int, chunk: Chunk) -> Array:
-    sums = as_one_group(chunk).clicks(least)
+def _worth_sums(worth: RowTerm, _: int, place: int, chunk: Chunk) -> Array:
+    sums = as_one_group(chunk).worth_sums(worth)
     return np.array([len(chunk[LABEL]), sums.total[0], sums.squares[0], sums.wins[0]])
 
 
@@ -115,6 +114,10 @@ class SkewedGroups:
         return np.array([pick(by_list[key]) for key in self.keys])
 
     def once(self, question: tuple[Any, ...], answer: Callable[[], Any]) -> Any:
+        """The answer, which takes a pass, is kept for the other slices' equal questions."""
+        question = tuple(
+            (q.func, q.args, *q.keywords.items()) if isinstance(q, partial) else q for q in question
+        )
         if question not in self._answers:
             self._answers[question] = answer()
         return self._answers[question]
@@ -137,7 +140,7 @@ class _Sums:
 
     def pairs(self) -> PairSums:
         giants = self._giants
-        aucs = giants.of_each(self._lists.aucs(self._model), lambda auc: auc.outcome().value)
+        aucs = np.array([self._lists.auc(self._model, key) for key in giants.keys])
         exponents = None if giants.exponents is None else (giants.exponents, giants.exponents)
         return PairSums(
             aucs, giants.positives, giants.negatives, self.positive_rows, self.rows, exponents
@@ -149,7 +152,7 @@ class _Sums:
         weight = giants.negatives + giants.positives
         return GradedSums(won, lost, tied, weight, giants.positives, giants.exponents)
 
-    def ties(self, gain: str = "linear") -> Ties:
+    def ties(self, gain: RowTerm | None = None) -> Ties:
         giants, depth, listing = self._giants, self._giants.depth, self._lists.listing
         # The best order of a slice is that of its own rows. A model's is that of the whole giant.
         is_ideal = self._model == BY_LABEL
@@ -179,16 +182,16 @@ class _Sums:
         offsets = np.cumsum([0, *map(len, listed)]).astype(np.uint32)
         return Ties._make([offsets, *(column.astype(np.int64) for column in counts), gains])
 
-    def ideal_ties(self, gain: str) -> Ties:
+    def ideal_ties(self, gain: RowTerm | None) -> Ties:
         return self._giants.sums_of(BY_LABEL).ties(gain)
 
-    def clicks(self, least_propensity: float) -> ClickSums:
+    def worth_sums(self, worth: RowTerm) -> WorthSums:
         def added(by_place: dict[int, Array]) -> list[float]:
             rows, totals, squares, wins = np.array(list(by_place.values())).T
             wins = np.where(list(map(is_tie, by_place)), totals * (rows - 1) / 2, wins)
             return [totals.sum(), squares.sum(), (wins + totals * (rows.cumsum() - rows)).sum()]
 
-        return ClickSums(*self._giants.of_each(self._by_range(_clicks, least_propensity), added).T)
+        return WorthSums(*self._giants.of_each(self._by_range(_worth_sums, worth), added).T)
 
     def tied_pairs(self) -> Array:
         def added(by_place: dict[int, Array]) -> float:
@@ -204,8 +207,7 @@ class _Sums:
             return None
         return self._giants.of_each(self._lists.fold(partial(_unranked_rows, self._model))).T
 
-    def mean_scores(self, change: Callable[[Array], Array] | None = None) -> Array:
-        means = self._lists.fold(
-            partial(_mean_score, self._lists.listing.layout, self._model, change)
-        )
+    def means(self, term: RowTerm) -> Array:
+        work = partial(_mean, self._lists.listing.layout, self._model, term)
+        means = self._giants.once((_mean, self._model, term), lambda: self._lists.fold(work))
         return self._giants.of_each(means, lambda mean: mean.value)

@@ -4,11 +4,11 @@ It brings whole groups or ranges of scores to one rank. There, the device or the
 make summaries, and every rank adds up all of them.
 """
 
-import math
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial, reduce
+from functools import cached_property, partial, reduce
+from typing import Any
 
 import numpy as np
 import torch
@@ -18,57 +18,116 @@ from rankgauge._types import Array
 from rankgauge.columns.checks import check_rows
 from rankgauge.columns.keys import row_codes
 from rankgauge.columns.tensors import TensorRows, on_host
-from rankgauge.engines.memory import all_pairs
 from rankgauge.engines.memory import engine as memory
-from rankgauge.engines.memory.group_sums import depth_of
-from rankgauge.engines.memory.grouped import outcome_of
-from rankgauge.engines.memory.pooled import Beyond, over_ranges_of
+from rankgauge.engines.memory.all_pairs import counter_of, exact_pairs, joined_pairs
+from rankgauge.engines.memory.pooled import over_ranges_of
+from rankgauge.engines.protocol import ONLY_VALUES, BySubject, Outcomes, RowInfluences
+from rankgauge.engines.scopes import outcomes_on
 from rankgauge.engines.tensor.batches import distinct_rows
 from rankgauge.engines.tensor.graded import pooled_pairs
-from rankgauge.engines.tensor.group_sums import DeviceSums, has_sums_for
+from rankgauge.engines.tensor.group_sums import DeviceSums
 from rankgauge.engines.tensor.ranks import ALONE, Ranks
+from rankgauge.engines.weights import rescaled, top_exponent
 from rankgauge.kernels.jit import read_only
 from rankgauge.metrics.bins import highest_threshold
-from rankgauge.metrics.definition import Metric
-from rankgauge.metrics.sums import Block, Outcome, PooledPairs, Summary, Totals
-
-Metrics = dict[int, Metric]
-"""By position."""
+from rankgauge.metrics.definition import Metric, Metrics, depth_of, reading_rows
+from rankgauge.metrics.means import GroupMean
+from rankgauge.metrics.sums import (
+    Block,
+    Classes,
+    Outcome,
+    PairCounter,
+    ScoreRange,
+    Summary,
+    Totals,
+    surround,
+)
+from rankgauge.runtime.errors import InputError
 
 
 def compute(rows: TensorRows, metrics: Sequence[Metric], ranks: Ranks = ALONE) -> list[Outcome]:
     """The rows keep the metrics' rules and weigh more than 0. Some rank has at least one."""
     if ranks.size == 1 and not rows.on_device:
-        checked = check_rows(rows.to_inputs(), [metric.needs for metric in metrics])
-        outcomes = memory.compute(checked, metrics).outcomes
-        return [outcomes[at, 0] for at in range(len(metrics))]
-    ways: dict[Callable[[TensorRows, Metrics, Ranks], dict[int, Outcome]], Metrics] = {}
-    for at, metric in enumerate(metrics):
-        ways.setdefault(_WAYS[metric.definition.scope], {})[at] = metric
-    found: dict[int, Outcome] = {}
-    for way, chosen in ways.items():
-        found |= way(rows.with_keys(), chosen, ranks)
-    return [found[at] for at in range(len(metrics))]
+        return memory.compute(check_rows(rows.to_inputs(), [m.needs for m in metrics]), metrics)
+    found = outcomes_on(TensorEngine(rows.with_keys(), ranks), metrics)[0]
+    return [found[at, 0] for at in range(len(metrics))]
 
 
-def _added_up(
-    summarise: Callable[[], dict[int, Summary]], rows: TensorRows, ranks: Ranks
-) -> dict[int, Summary]:
-    parts = [part for part in ranks.gather(lambda: summarise() if len(rows) else {}) if part]
-    return {at: reduce(operator.add, [part[at] for part in parts]) for at in parts[0]}
+class TensorEngine:
+    """An `Engine` of one model and one slice, without intervals."""
 
+    models, query = 1, ONLY_VALUES
 
-def _outcomes(summaries: dict[int, Summary]) -> dict[int, Outcome]:
-    return {at: summary.outcome() for at, summary in summaries.items()}
+    def __init__(self, rows: TensorRows, ranks: Ranks) -> None:
+        self._rows, self._ranks, self.classes = rows, ranks, rows.width
 
+    @cached_property
+    def _pooled(self) -> TensorRows:
+        """The rows without their groups, and with the weights of all ranks on one scale."""
+        rows = self._rows
+        weights: Any = rows.weights
+        if weights is not None:
+            tops = self._ranks.gather(lambda: top_exponent(weights) if len(rows) else None)
+            weights = rescaled(weights, None, max(top for top in tops if top is not None))
+        return TensorRows(rows.scores, rows.labels, None, weights, extras=rows.extras)
 
-def _pooled(rows: TensorRows, ranks: Ranks) -> TensorRows:
-    """Only what pooled metrics need, with weights on one scale whose products are finite."""
-    if (weights := rows.weights) is not None:
-        heaviest = max(ranks.gather(lambda: float(weights.max()) if len(weights) else 0.0))  # type: ignore[union-attr,arg-type]
-        scale = math.ldexp(1, -max(math.frexp(heaviest)[1], -1000))
-        weights = (weights.double() * scale).clamp(min=2.0**-1000)
-    return TensorRows(rows.scores, rows.labels, None, weights)
+    def _added_up[S: Summary](
+        self, summarise: Callable[[TensorRows], dict[int, S]], rows: TensorRows
+    ) -> BySubject[S]:
+        parts = [p for p in self._ranks.gather(lambda: summarise(rows) if len(rows) else {}) if p]
+        return {(at, 0): reduce(operator.add, [part[at] for part in parts]) for at in parts[0]}
+
+    def per_group(self, metrics: Metrics) -> Outcomes:
+        assert self._rows.keys is not None
+        own = self._ranks.by_key(self._rows, self._rows.keys)
+        means = self._added_up(partial(_group_means, metrics), own)
+        return {0: {(at, 0): metric.outcome(means[at, 0]) for at, metric in metrics.items()}}
+
+    def pooled(self, metrics: Metrics, bins: int | None) -> Outcomes:
+        own, ranks = replace(self._pooled, extras={}), self._ranks
+        if bins:
+            own = replace(own, scores=highest_threshold(own.scores, bins))  # type: ignore[arg-type]
+        if ranks.size > 1:
+            own = ranks.exchange(own, ranks.ranges_of(own.scores))
+        ranges = ranks.gather(lambda: ScoreRange(len(own), Classes(*_class_weights(own, 2))))
+        surround(ranges)
+        totals = self._added_up(partial(_range_totals, metrics, ranges[ranks.rank]), own)
+        return {0: {(at, 0): metric.outcome(totals[at, 0]) for at, metric in metrics.items()}}
+
+    def row_totals(self, metrics: Metrics) -> dict[int, BySubject[Totals]]:
+        def summarise(rows: TensorRows) -> dict[int, Totals]:
+            totals = {at: totals_of(rows, metric) for at, metric in metrics.items()}
+            return {at: replace(t, sums=list(map(float, t.sums))) for at, t in totals.items()}
+
+        return {0: self._added_up(summarise, self._pooled)}
+
+    def add_influences(self, requests: Sequence[RowInfluences]) -> None:
+        raise InputError("Tensors have no intervals. Use evaluate.")
+
+    def pair_counters(self, model: int) -> dict[int, PairCounter]:
+        rows, ranks = replace(self._pooled, extras={}), self._ranks
+
+        def fetch(positions: Array) -> Block:
+            at = torch.from_numpy(positions).to(rows.scores.device)
+            return _host_block(rows.map(lambda column: column[at]))
+
+        if ranks.size == 1:
+            return {0: counter_of(len(rows), partial(_pairs_of, rows), fetch)}
+        length = sum(ranks.gather(lambda: len(rows)))
+        return {0: counter_of(length, partial(_pairs_across, rows, ranks), None)}
+
+    def distinct_rows(self, model: int) -> dict[int, tuple[int, int]]:
+        codes = self._rows.scores if self._rows.width else self._rows.scores[:, None]
+        own = self._ranks.by_key(TensorRows(codes), codes)
+        counts = self._ranks.gather(lambda: (int(count_distinct(own)) if len(own) else 0, len(own)))
+        distinct, length = map(sum, zip(*counts, strict=True))
+        return {0: (distinct, length)}
+
+    def against_rest(self, class_: int) -> "TensorEngine":
+        rows = self._rows
+        assert rows.labels is not None
+        scores, labels = rows.scores[:, class_].contiguous(), (rows.labels == class_).byte()
+        return TensorEngine(replace(rows, scores=scores, labels=labels), self._ranks)
 
 
 def _host_block(rows: TensorRows, binary: bool = False) -> Block:
@@ -79,92 +138,50 @@ def _host_block(rows: TensorRows, binary: bool = False) -> Block:
     )
 
 
-def _over_groups(rows: TensorRows, metrics: Metrics, ranks: Ranks) -> dict[int, Outcome]:
-    assert rows.keys is not None
-    own = ranks.by_key(rows, rows.keys)
-    means = _added_up(partial(_group_means, own, metrics), own, ranks)
-    return {at: outcome_of(means[at], metric) for at, metric in metrics.items()}
+def _group_means(metrics: Metrics, rows: TensorRows) -> dict[int, GroupMean]:
+    def stays(metric: Metric) -> bool:
+        needs = metric.needs
+        return metric.definition.takes_tensors and not (needs.columns or needs.group_weights)
 
-
-def _group_means(rows: TensorRows, metrics: Metrics) -> dict[int, Summary]:
-    means: dict[int, Summary] = {}
-    if there := [at for at in metrics if rows.on_device and has_sums_for(metrics[at])]:
+    means: dict[int, GroupMean] = {}
+    if there := [at for at, metric in metrics.items() if rows.on_device and stays(metric)]:
         sums = DeviceSums(rows, depth_of(metrics.values()))
         means = {at: metrics[at].compute(sums).mean() for at in there}
-    if here := [at for at in metrics if at not in means]:
-        checked = check_rows(rows.to_inputs(), [metrics[at].needs for at in here])
-        computed = memory.compute(checked, [metrics[at] for at in here])
-        means |= {at: computed.means[index, 0] for index, at in enumerate(here)}
+    if here := {at: metric for at, metric in metrics.items() if at not in means}:
+        checked = check_rows(rows.to_inputs(), [metric.needs for metric in here.values()])
+        means |= memory.group_means(checked, here)
     return means
 
 
-def _over_score_ranges(rows: TensorRows, metrics: Metrics, ranks: Ranks) -> dict[int, Outcome]:
-    rows, outcomes = _pooled(rows, ranks), dict[int, Outcome]()
-    for thresholds in dict.fromkeys(m.options.get("thresholds") for m in metrics.values()):
-        chosen = {at: m for at, m in metrics.items() if m.options.get("thresholds") == thresholds}
-        own = rows
-        if thresholds:
-            own = replace(rows, scores=highest_threshold(rows.scores, thresholds))  # type: ignore[arg-type]
-        if ranks.size > 1:
-            own = ranks.exchange(own, ranks.ranges_of(own.scores))
-        totals = np.array(ranks.gather(partial(_class_weights, own)))
-        below, above = (
-            tuple(side.sum(0)) for side in (totals[: ranks.rank], totals[ranks.rank + 1 :])
-        )
-        summarise = partial(_range_summaries, own, chosen, Beyond(ranks.rank, below, above))
-        outcomes |= _outcomes(_added_up(summarise, own, ranks))
-    return outcomes
-
-
-def _class_weights(rows: TensorRows, classes: int = 2) -> list[float]:
+def _class_weights(rows: TensorRows, classes: int) -> list[float]:
     assert rows.labels is not None
     marks = (rows.labels == class_ for class_ in range(classes))
     return [float((m if rows.weights is None else rows.weights * m).sum()) for m in marks]
 
 
-def _range_summaries(rows: TensorRows, metrics: Metrics, beyond: Beyond) -> dict[int, Summary]:
-    if rows.on_device and all(m.definition.scope == "range pairs" for m in metrics.values()):
-        sums = DeviceSums(rows).pairs()
-        return {at: metric.compute(sums, beyond.place_of(0)) for at, metric in metrics.items()}
-    summed = over_ranges_of(_host_block(rows, binary=True), metrics, beyond=beyond)
-    return {at: of_metric.summary for at, of_metric in summed.items()}
-
-
-def _over_blocks(rows: TensorRows, metrics: Metrics, ranks: Ranks) -> dict[int, Outcome]:
-    rows = _pooled(rows, ranks)
-
-    def summarise() -> dict[int, Summary]:
-        totals = {at: totals_of(rows, metric) for at, metric in metrics.items()}
-        return {at: replace(each, sums=list(map(float, each.sums))) for at, each in totals.items()}
-
-    return _outcomes(_added_up(summarise, rows, ranks))
+def _range_totals(metrics: Metrics, whole: ScoreRange, rows: TensorRows) -> dict[int, Totals]:
+    if rows.on_device and not reading_rows(metrics):
+        whole.known_auc = float(DeviceSums(rows).pairs().auc[0])
+        return {at: metric.compute(whole) for at, metric in metrics.items()}
+    return over_ranges_of(_host_block(rows, binary=True), metrics, whole=whole)[0]
 
 
 def totals_of(rows: TensorRows, metric: Metric) -> Totals:
-    """Of a metric that looks at one row at a time. It does not wait for the device."""
+    """The sums of a per-row metric. One that takes tensors does not wait for the device."""
+
+    def placed(column: Tensor) -> Any:
+        return (
+            column
+            if rows.on_device and metric.definition.takes_tensors
+            else column.numpy(force=True)
+        )
+
     assert rows.labels is not None
     labels = rows.labels.byte() if metric.needs.is_binary(rows.width) else rows.labels
-    columns = (labels, rows.scores, None if rows.weights is None else rows.weights.double())
-    block = Block(*(c if c is None or rows.on_device else c.numpy() for c in columns))  # type: ignore[arg-type]
-    totals: Totals = metric.compute(block)
+    weights = None if rows.weights is None else placed(rows.weights.double())
+    extras = {key: placed(column.double()) for key, column in rows.extras.items()}
+    totals: Totals = metric.compute(Block(placed(labels), placed(rows.scores), weights, extras))
     return totals
-
-
-def _over_all_pairs(rows: TensorRows, metrics: Metrics, ranks: Ranks) -> dict[int, Outcome]:
-    rows = _pooled(rows, ranks)
-    length = sum(ranks.gather(lambda: len(rows)))
-
-    def exact() -> PooledPairs:
-        weights = _pairs_of(rows) if ranks.size == 1 else _pairs_across(rows, ranks)
-        concordant, discordant, tied = weights.tolist()
-        return PooledPairs(concordant, discordant, tied, length * (length - 1) / 2, length)
-
-    def fetch(positions: Array) -> Block:
-        at = torch.from_numpy(positions).to(rows.scores.device)
-        return _host_block(rows.map(lambda column: column[at]))
-
-    count = all_pairs.counter_of(length, exact, fetch if ranks.size == 1 else None)
-    return {at: metric.compute(count) for at, metric in metrics.items()}
 
 
 def _pairs_of(rows: TensorRows) -> Array:
@@ -174,72 +191,23 @@ def _pairs_of(rows: TensorRows) -> Array:
         return np.zeros(3)
     if rows.on_device:
         return pooled_pairs(rows.scores, rows.labels, rows.weights).numpy(force=True)
-    block = _host_block(rows)
-    pairs = all_pairs.exact_pairs(block.labels, block.scores, block.weights)
-    return np.array([pairs.concordant, pairs.discordant, pairs.tied])
+    return exact_pairs(_host_block(rows))
 
 
 def _pairs_across(rows: TensorRows, ranks: Ranks) -> Array:
-    """A pair lies in one range of scores; or else in one of labels; or else a table settles it."""
+    """The same over all ranks, each of which takes a range of scores and then one of labels."""
     assert rows.labels is not None
     score_ranges = ranks.ranges_of(rows.scores)
     own = ranks.exchange(rows, score_ranges)
-    within = sum(ranks.gather(lambda: _pairs_of(own)), np.zeros(3))
+    within = ranks.gather(lambda: _pairs_of(own))
     own = ranks.exchange(replace(rows, scores=score_ranges.float()), ranks.ranges_of(rows.labels))
     by_range = replace(own, labels=own.scores)
     parts = ranks.gather(lambda: (_pairs_of(own), _class_weights(by_range, ranks.size)))
     across, table = map(np.array, zip(*parts, strict=True))
-    within[:2] += across[:, :2].sum(0) + all_pairs.across_cells(table)
-    return within
-
-
-def _over_codes(rows: TensorRows, metrics: Metrics, ranks: Ranks) -> dict[int, Outcome]:
-    codes = rows.scores if rows.width else rows.scores[:, None]
-    own = ranks.by_key(TensorRows(codes), codes)
-    counts = ranks.gather(lambda: (int(count_distinct(own)) if len(own) else 0, len(own)))
-    distinct, length = map(sum, zip(*counts, strict=True))
-    return {at: metric.compute(distinct, length) for at, metric in metrics.items()}
+    return joined_pairs(np.array(within), across, table)
 
 
 def count_distinct(codes: TensorRows) -> Tensor | int:
     return (
         distinct_rows(codes) if codes.on_device else int(row_codes(on_host(codes.scores)).max()) + 1
     )
-
-
-class _Classes:
-    """`OneVsRest`."""
-
-    def __init__(self, rows: TensorRows, ranks: Ranks) -> None:
-        self._rows, self._ranks = rows, ranks
-        pooled = _pooled(rows, ranks)
-        self.weights = np.sum(ranks.gather(lambda: _class_weights(pooled, rows.width)), 0).tolist()
-
-    def outcomes(self, metric: Metric, model: int) -> list[Outcome]:
-        rows, found = self._rows, []
-        assert rows.labels is not None
-        for class_, scores in enumerate(rows.scores.unbind(1)):
-            binary = replace(
-                rows, scores=scores.contiguous(), labels=(rows.labels == class_).byte()
-            )
-            found += compute(binary, [metric], self._ranks)
-        return found
-
-    def influence_of_mix(self, by_class: Array, mean: float) -> None:
-        return None
-
-
-def _over_classes(rows: TensorRows, metrics: Metrics, ranks: Ranks) -> dict[int, Outcome]:
-    classes = _Classes(rows, ranks)
-    return {at: metric.compute(classes, 0) for at, metric in metrics.items()}
-
-
-_WAYS = {
-    "groups": _over_groups,
-    "range pairs": _over_score_ranges,
-    "score ranges": _over_score_ranges,
-    "blocks": _over_blocks,
-    "all pairs": _over_all_pairs,
-    "classes": _over_classes,
-    "codes": _over_codes,
-}

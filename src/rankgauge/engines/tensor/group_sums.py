@@ -1,4 +1,4 @@
-"""`GroupSums` on a torch device. Only the sums of groups and of ties come to the host."""
+"""The pairs and ties of `GroupSums` on a torch device. Only the sums of groups and of ties come to the host."""
 
 from functools import cached_property
 
@@ -11,13 +11,7 @@ from rankgauge.columns.tensors import TensorRows
 from rankgauge.engines.tensor.graded import weigh_pairs
 from rankgauge.engines.tensor.runs import Runs, changes, order_by
 from rankgauge.kernels.ties import Ties
-from rankgauge.metrics.definition import Metric
-from rankgauge.metrics.sums import GradedSums, PairSums
-from rankgauge.metrics.top_k import gains_of
-
-
-def has_sums_for(metric: Metric) -> bool:
-    return not metric.needs.propensity and metric.options.get("weighting") != "custom"
+from rankgauge.metrics.sums import Block, GradedSums, PairSums, RowTerm, gains_of
 
 
 def _floats(values: Tensor) -> Array:
@@ -43,7 +37,7 @@ class DeviceSums:
         self._positive = self._labels > 0
         marks = changes(*(key[order] for key in keys)) if keys else order == order[0]
         self._groups = Runs(marks)
-        self._listed: dict[str, Ties] = {}
+        self._listed: dict[RowTerm | None, Ties] = {}
 
     @cached_property
     def rows(self) -> Array:
@@ -101,12 +95,12 @@ class DeviceSums:
         won, lost, tied = (_floats(groups.totals(kind)) for kind in pairs)
         return GradedSums(won, lost, tied, weight, positive_weight, exponents)
 
-    def ties(self, gain: str = "linear") -> Ties:
+    def ties(self, gain: RowTerm | None = None) -> Ties:
         if gain not in self._listed:
             self._listed[gain] = self._list_ties(gain)
         return self._listed[gain]
 
-    def _list_ties(self, gain: str) -> Ties:
+    def _list_ties(self, gain: RowTerm | None) -> Ties:
         ties, groups = self._ties
         rows, positives = ties.lengths(), ties.totals(self._positive)
 
@@ -114,8 +108,8 @@ class DeviceSums:
             return groups.spread(groups.totals(counts)) - groups.before(counts) - counts
 
         rows_above, gains = above(rows), positives
-        if (self._labels != self._positive).any():
-            gains = ties.totals(gains_of(self._labels, gain))  # type: ignore[arg-type]
+        if gain or (self._labels != self._positive).any():
+            gains = ties.totals(gains_of(Block(self._labels, self._scores, None), gain))  # type: ignore[arg-type]
         listed = (positives > 0) & ((rows_above < self._depth) | (above(positives) == 0))
         chosen = listed.nonzero()[:, 0]
         of_groups = chosen.new_zeros(len(self.rows) + 1)
@@ -127,7 +121,7 @@ class DeviceSums:
         counts = (_counts(column[chosen]) for column in (rows_above, rows, positives))
         return Ties._make([_counts(of_groups), *counts, _floats(gains[chosen])])
 
-    def ideal_ties(self, gain: str) -> Ties:
+    def ideal_ties(self, gain: RowTerm | None) -> Ties:
         return self._ideal.ties(gain)
 
     @cached_property

@@ -21,7 +21,7 @@ from rankgauge.columns.matrix import to_column_or_matrix
 from rankgauge.columns.series import column_to_series
 from rankgauge.config.settings import Derived, Estimate, Join, LabelRule, Settings, listed
 from rankgauge.dataflow.chunks import Chunk, Most, by_hash, length, only, take
-from rankgauge.dataflow.datasets import Dataset, Shuffled, partitions_for
+from rankgauge.dataflow.datasets import Backend, Dataset, Shuffled, partitions_for
 from rankgauge.dataflow.quantiles import quantiles_of
 from rankgauge.dataflow.skew import SKEWED, split_off_skewed
 from rankgauge.io import text
@@ -33,13 +33,13 @@ from rankgauge.pipeline.id_text import IdText, UnsettledIds
 from rankgauge.pipeline.joins import Joined
 from rankgauge.pipeline.lineage import Lineage
 from rankgauge.pipeline.loading import Counts, Loaded, filtered_by
+from rankgauge.pipeline.log import PipelineWork
 from rankgauge.pipeline.pipeline import Known, Pipeline, recipes, session_name
 from rankgauge.pipeline.plan import Stage, choosing_rows, named_in
 from rankgauge.pipeline.sql.tree import partitioned_by
 from rankgauge.pipeline.table import Recipe, Table
 from rankgauge.runtime.errors import counted, prefixed
 
-type PipelineWork = Callable[[Pipeline], tuple[dict[int, Chunk], Any]]
 _KEY = "\0key"
 
 
@@ -116,6 +116,10 @@ class BatchedLog:
     files: Sequence[Path] = ()
     checks: Sequence[Callable[[], None]] = ()
     """Each raises if files that Spark has read are no longer as they were opened."""
+
+    @property
+    def backend(self) -> Backend:
+        return self.batches.backend
 
     def require_unchanged(self) -> None:
         for check in self.checks:

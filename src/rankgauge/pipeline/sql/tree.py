@@ -2,8 +2,9 @@
 
 import re
 import sys
+import threading
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from itertools import accumulate
 
@@ -18,7 +19,7 @@ type Node = exp.Expr
 
 COMPARISONS = (exp.EQ, exp.NEQ, exp.GT, exp.GTE, exp.LT, exp.LTE)
 _DEEPEST_NESTING, _MOST_OPERATORS = 50, 500
-_STACK_FRAMES = 5_000  # that parsing and writing the largest expression may take
+_STACK_FRAMES, _STACK_LOCK = 3_000, threading.Lock()  # that parsing the deepest expression takes
 _DEPTH = {TokenType.L_PAREN: 1, TokenType.CASE: 1, TokenType.R_PAREN: -1, TokenType.END: -1}
 _AGGREGATE = re.compile(
     r"AVG|SUM|MIN|MAX|COUNT|MEDIAN|FIRST|LAST|CORR|(STD|VAR|COVAR|QUANTILE)\w*", re.IGNORECASE
@@ -36,16 +37,26 @@ def _unreadable(text: str, cause: str) -> InputError:
     return InputError(f"{text!r} is neither a column nor a SQL expression: {cause}.")
 
 
+@contextmanager
+def _deeper_stack() -> Iterator[None]:
+    with _STACK_LOCK:
+        sys.setrecursionlimit((limit := sys.getrecursionlimit()) + _STACK_FRAMES)
+        try:
+            yield
+        finally:
+            sys.setrecursionlimit(limit)
+
+
 @lru_cache(maxsize=1024)
 def parse(text: str, dialect: type[Dialect] = PolarsSql) -> Node:
     """The expression's tree, which is shared: copy it before you change it."""
-    sys.setrecursionlimit(max(sys.getrecursionlimit(), _STACK_FRAMES))
     try:
         tokens = dialect().tokenize(text)
         depths = accumulate(_DEPTH.get(token.token_type, 0) for token in tokens)
         if max(depths, default=0) > _DEEPEST_NESTING:
             raise RecursionError
-        tree, *others = dialect().parser().parse_into(exp.Condition, tokens, text)
+        with _deeper_stack():
+            tree, *others = dialect().parser().parse_into(exp.Condition, tokens, text)
     except RecursionError:
         raise _too_large(text, f"is nested more than {_DEEPEST_NESTING} deep") from None
     except ParseError as error:

@@ -31,7 +31,7 @@ HOSTILE = [
 
 
 def hostile_report(rows=4_000):
-    made = rg.simulate(rows, 100).columns
+    made = rg.simulate(rows, 100, sizes="uneven").columns
     log = {"user": made["user_id"], "click": made["is_click"]}
     log |= {name: made["new" if at else "base"] for at, name in enumerate(HOSTILE)}
     log["<i>by</i>"] = np.array(HOSTILE)[np.arange(rows) % len(HOSTILE)]

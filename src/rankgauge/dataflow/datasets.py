@@ -117,6 +117,10 @@ class Dataset:
         streams = (replace(s, changes=(*s.changes, change)) for s in self.streams)
         return Dataset(self.backend, tuple(streams))
 
+    def narrowed(self, example: Chunk) -> "Dataset":
+        """The same chunks, to be shuffled into partitions that suit rows like the example's."""
+        return replace(self, backend=narrowed(self.backend, bytes_in(example) / length(example)))
+
     def __add__(self, other: "Dataset") -> "Dataset":
         return Dataset(self.backend, self.streams + other.streams)
 

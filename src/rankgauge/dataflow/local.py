@@ -58,9 +58,9 @@ class Local:
     def __init__(
         self,
         partition_rows: int = sys.maxsize,
+        partition_bytes: int = 0,
         workers: int = 1,
         folder: str | None = None,
-        partition_bytes: int = 0,
     ) -> None:
         """Without a folder, everything stays in memory."""
         self.partition_rows, self.workers, self._folder = partition_rows, workers, folder

@@ -1,9 +1,8 @@
 """Choose where an evaluation runs, and open its log there."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache, partial
-from math import ceil
 from typing import TYPE_CHECKING, Any
 
 from rankgauge.columns.checks import MOST_ROWS
@@ -11,13 +10,14 @@ from rankgauge.columns.convert import is_instance
 from rankgauge.config.settings import Settings
 from rankgauge.dataflow.datasets import Backend
 from rankgauge.dataflow.local import Local
-from rankgauge.diagnosis import release_large_logs
 from rankgauge.evaluation.request import Request
 from rankgauge.io.opening import open_source
 from rankgauge.io.sizes import Size
 from rankgauge.io.source import Source
+from rankgauge.pipeline.batched.log import BatchedLog
 from rankgauge.pipeline.loading import Reading
-from rankgauge.pipeline.plan import named_in
+from rankgauge.pipeline.log import WholeLog
+from rankgauge.pipeline.plan import lists_of_labels, named_in, words_in
 from rankgauge.pipeline.sql import spans_rows
 from rankgauge.runtime import memory_limit
 from rankgauge.runtime.errors import InputError
@@ -25,14 +25,15 @@ from rankgauge.runtime.threads import thread_count
 
 if TYPE_CHECKING:
     from rankgauge.io.spark.source import SparkSource
-    from rankgauge.pipeline.batched.log import BatchedLog
 
-# Larger parts are no faster, and smaller ones spend their time in Python.
+# Larger partitions are no faster, and smaller ones spend their time in Python.
 MOST_PARTITION_ROWS, FEWEST_PARTITION_ROWS = 1 << 22, 1 << 12
 _ROWS_WORTH_A_THREAD = 1 << 19
 _ALWAYS_FITS = 50_000_000  # bytes
 _SPARK_TASK_BYTES = "1GB"
-_SPARK_ROW_BYTES = 24
+_LEAST_ROOM = 1 << 26  # bytes; what `FEWEST_PARTITION_ROWS` may take if rows are wide
+_COPIES_IN_MEMORY, _COPIES_IN_A_PARTITION = 3, 9  # of a row's stored bytes, at the peak
+_NARROW_ROW_BYTES = 32
 
 
 def is_for_spark(source: Any, engine: str) -> bool:
@@ -40,7 +41,7 @@ def is_for_spark(source: Any, engine: str) -> bool:
 
 
 def open_for_engine(source: Any, settings: Settings) -> "Source | SparkSource":
-    """Its columns are then known, but no rows are read."""
+    """The source, opened so that its columns are known. No rows are read."""
     if not is_for_spark(source, settings.engine):
         return open_source(source, settings, settings.temp_dir)
     try:
@@ -52,30 +53,34 @@ def open_for_engine(source: Any, settings: Settings) -> "Source | SparkSource":
     return open_frame(session_of(source), source, settings)
 
 
-def _bytes_per_row(request: Request, stored: int, in_parts: bool) -> int:
-    """At the peak, for a row whose columns take `stored` bytes."""
-    most = 0
-    for task in request.tasks:
-        scopes = [metric.definition.scope for metric in task.metrics]
-        pooled = sum(scope != "groups" for scope in scopes) * len(request.models)
-        if in_parts:  # a row is in a list of each breakdown, and has terms in each
-            most = max(
-                most, (1 + len(request.breakdowns)) * (60 + 40 * len(scopes) * len(request.models))
-            )
-        else:
-            most = max(most, 16 + 24 * min(pooled, 4) + 8 * len(request.breakdowns))
-    return (9 if in_parts else 3) * stored + most
+def _fits(request: Request, room: Callable[[], int], size: Size) -> bool:
+    """Whether a log of this size can be evaluated in memory."""
+    pooled = max(len(task.metrics) - len(task.per_group_metrics) for task in request.tasks)
+    working = 16 + 24 * min(pooled * len(request.models), 4) + 8 * len(request.breakdowns)
+    needed = size.rows * (_COPIES_IN_MEMORY * size.mean + working)
+    is_small = request.settings.memory_limit is None and needed < _ALWAYS_FITS
+    return size.rows <= MOST_ROWS and (is_small or needed <= room())
 
 
-def _part_rows(room: int, request: Request, stored: int) -> int:
-    return max(room // _bytes_per_row(request, stored, in_parts=True), FEWEST_PARTITION_ROWS)
+def _partitions(request: Request, size: Size, room: int, threads: int) -> tuple[int, int, int]:
+    """A backend's `partition_rows`, `partition_bytes` and `workers`."""
+    # A row is in a list of each breakdown. In each it has terms, which carry its unit's id.
+    subjects = max(len(task.metrics) for task in request.tasks) * len(request.models)
+    terms = subjects * (32 + max(size.largest_column, 8))
+    row = _COPIES_IN_A_PARTITION * size.widest + (1 + len(request.breakdowns)) * (60 + terms)
+    rows = int(max(room // row, min(FEWEST_PARTITION_ROWS, _LEAST_ROOM // row), 1))
+    workers = min(max(rows // _ROWS_WORTH_A_THREAD, 1), threads)
+    narrow = min(
+        room // (workers * _COPIES_IN_A_PARTITION), MOST_PARTITION_ROWS * _NARROW_ROW_BYTES
+    )
+    return min(rows // workers, MOST_PARTITION_ROWS), narrow, workers
 
 
 @contextmanager
 def opened(
     source: "Source | SparkSource", request: Request, in_parts: bool = False
-) -> Iterator["Reading | BatchedLog"]:
-    """A `Reading` if the log fits in memory.
+) -> Iterator[WholeLog | BatchedLog]:
+    """The log, whole if it fits in memory and otherwise in batches.
 
     Spill files and Spark's caches go when nothing refers to them, or on an error.
     """
@@ -85,35 +90,29 @@ def opened(
     backend: Backend
     if not isinstance(source, Source):
         from rankgauge.dataflow.spark import Spark
+        from rankgauge.io.spark.source import size_of
         from rankgauge.pipeline.batched.spark import open_in_spark
 
         room = memory_limit.bytes_in(settings.memory_limit or _SPARK_TASK_BYTES)
-        rows = min(_part_rows(room, request, _SPARK_ROW_BYTES), MOST_PARTITION_ROWS)
-        backend = spark = Spark(source.frame.sparkSession, rows)
+        words = words_in(named_in(settings, stages), settings)
+        size = size_of(source, settings, words, bool(lists_of_labels(source, settings)))
+        backend = spark = Spark(source.frame.sparkSession, *_partitions(request, size, room, 1)[:2])
         is_combined = sum(task.share is not None for task in request.tasks) > 1
         open_log = partial(open_in_spark, source, settings, stages, spark, with_rows, is_combined)
     else:
         reading = Reading(source, settings, stages)
         free = cache(partial(memory_limit.room, settings.memory_limit))
-
-        def fits(size: Size) -> bool:
-            needed = size.rows * _bytes_per_row(request, ceil(size.mean), in_parts=False)
-            is_small = settings.memory_limit is None and needed < _ALWAYS_FITS
-            return not in_parts and size.rows <= MOST_ROWS and (is_small or needed <= free())
-
+        fits = (lambda _: False) if in_parts else partial(_fits, request, free)
         if fits(size := reading.size(fits)):
-            yield reading
+            yield WholeLog(reading)
             return
         from rankgauge.pipeline.batched.spilled import open_spilled
 
-        at_once = _part_rows(free(), request, ceil(size.widest))
-        workers = min(max(at_once // _ROWS_WORTH_A_THREAD, 1), thread_count())
-        backend = local = Local(min(at_once // workers, MOST_PARTITION_ROWS), workers, folder)
+        backend = local = Local(*_partitions(request, size, free(), thread_count()), folder)
         with_rows |= any(
             map(spans_rows, reading.lineage.expressions_in(named_in(settings, stages)))
         )
         open_log = partial(open_spilled, reading, local, with_rows)
-    release_large_logs()
     with ExitStack() as on_error:
         on_error.callback(backend.close)
         log, stored = open_log()

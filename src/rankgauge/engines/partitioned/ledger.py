@@ -53,10 +53,8 @@ def entries(units: Chunk, subject: int, a: Array, b: Array, exponent: Array | in
     return as_units(units) | own
 
 
-def entries_of_rows(rows: Chunk, units: Sequence[str], terms: Mapping[int, Terms]) -> Chunk | None:
-    """The same from each row's terms, by subject."""
-    if not terms:
-        return None
+def entries_of_rows(rows: Chunk, units: Sequence[str], terms: Mapping[int, Terms]) -> Chunk:
+    """The ledger's entries from each row's terms, which come by subject."""
     codes, firsts = numbered(rows, units)
     ids = take(only(rows, units), firsts)
     sums = ((at, np.bincount(codes, t.a), np.bincount(codes, t.b)) for at, t in terms.items())
@@ -84,10 +82,12 @@ class Ledger:
         self._reserved += count
         return self._reserved - count
 
-    def open(self, subject: int, value: float, exponent: int = 0) -> Pending:
-        """`exponent` is the largest of its entries'."""
-        self._subjects[subject] = _Subject(value, exponent)
-        return Pending([(1.0, subject)], self._ask)
+    def open(self, subject: int, outcome: Outcome, exponent: int = 0) -> bool:
+        """Makes the outcome the subject, if it is defined. `exponent` is its entries' largest."""
+        if not outcome.note:
+            self._subjects[subject] = _Subject(outcome.value, exponent)
+            outcome.influence = Pending([(1.0, subject)], self._ask)
+        return not outcome.note
 
     def enter(self, shuffled: Shuffled) -> None:
         self._entries += shuffled
@@ -103,10 +103,9 @@ class Ledger:
         """Give every outcome that was asked for its spreads."""
         if not self._asked:
             return
-        pieces, count = self._entries.pieces(), self._entries.rows
-        parts = pieces.shuffle(partial(by_unit, partitions_for(pieces.backend, count), (_A, _B)))[
-            0
-        ].parts()
+        every = self._entries.narrowed()
+        shuffle = partial(by_unit, partitions_for(every.backend, every.rows), (_A, _B))
+        parts = every.pieces().shuffle(shuffle)[0].parts()
         totals = parts.fold(partial(_totals, self._subjects))
         scales = [(scale_of(o, None), scale_of(o, baseline)) for o, baseline in self._asked]
         powers, moments = parts.fold(partial(_moments, self._subjects, totals, self._parts, scales))

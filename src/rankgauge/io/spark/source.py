@@ -11,14 +11,17 @@ from pyspark.logger import PySparkLogger
 from pyspark.sql import SparkSession
 from pyspark.sql import functions as sql
 
-from rankgauge.config.settings import TextOptions
+from rankgauge.config.settings import Settings, TextOptions
+from rankgauge.dataflow.chunks import POINTER_BYTES
 from rankgauge.dataflow.spark import column, explained
 from rankgauge.io.files.paths import as_paths
 from rankgauge.io.item_lists import LIST_POSITION, LIST_ROW, unequal_lists
 from rankgauge.io.opening import lists_among
+from rankgauge.io.sizes import Size
 from rankgauge.io.spark.files import SparkFiles
 
 _TABLE_NAME = re.compile(r"\w+(\.\w+){0,2}")
+_FIXED_BYTES = {"boolean": 1, "tinyint": 1, "smallint": 2, "int": 4, "float": 4}
 _ITEM, _PLACE = "\0item", "\0place"
 
 
@@ -69,6 +72,35 @@ def open_frame(session: Any, source: Any, options: TextOptions) -> SparkSource:
         files = SparkFiles(session, paths)
         frame, as_text, types = files.read(options)
     return SparkSource(frame, as_text, types, files.require_unchanged)
+
+
+def size_of(log: SparkSource, settings: Settings, words: Sequence[str], of_items: bool) -> Size:
+    """The width of the columns among `words`, in the log and the tables that are joined to it.
+
+    If the log's lists are `of_items`, each of their values becomes a row.
+    """
+    tables = ((j.prefix, open_frame(log.frame.sparkSession, j.source, j)) for j in settings.join)
+    size, wanted = Size(), {word.casefold() for word in words}
+    for prefix, table in [("", log), *tables]:
+        frame, varying = table.frame, []
+        for name, kind in frame.dtypes:
+            if (prefix + name).casefold() not in wanted or frame.columns.count(name) > 1:
+                continue
+            if kind.startswith("array") and not of_items:
+                varying.append(8 * sql.size(column(name)))
+            elif kind in ("string", "binary"):
+                varying.append(sql.octet_length(column(name)))
+            else:
+                size = size.beside(Size(mean=_FIXED_BYTES.get(kind, 8)))
+        if varying:  # the largest of the tasks' means, since long values may lie together
+            sized = frame.select(sql.spark_partition_id(), *varying)
+            names = [f"c{at}" for at in range(len(varying))]
+            means = sized.toDF("task", *names).groupBy("task").avg(*names)
+            with explained():
+                widths = means.select([sql.max(column(name)) for name in means.columns[1:]]).first()
+            for width in (POINTER_BYTES + (width or 0) for width in widths):
+                size = size.beside(Size(0, width, width, width))
+    return size
 
 
 def by_item(requests: SparkSource, words: Sequence[str]) -> Any:

@@ -34,7 +34,7 @@ def take(chunk: Chunk, rows: Array | slice) -> Chunk:
 
 
 def copied(chunk: Chunk, rows: Array) -> Chunk:
-    """`take` for rows that outlive their chunk: taken text would keep all the chunk's text alive."""
+    """`take` for rows that outlive their chunk: taken text keeps all the chunk's text alive."""
     return dict(pickle.loads(pickle.dumps(take(chunk, rows))))
 
 

@@ -4,7 +4,7 @@ Functions that are given to a dataset may run elsewhere, and more than once. The
 a dataset or a backend, and must not change their chunk.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
@@ -45,8 +45,17 @@ class Backend(Protocol):
     def run(self, source: Any, rows: int | None, work: Work, keeps: bool) -> tuple[Any, Any]:
         """The store of what the work keeps, and the sum of its summaries."""
 
-    def read(self, stores: Sequence[Any], sizes: dict[int, int], whole: bool) -> Any:
-        """A source of these destinations' rows: one chunk for each if `whole`, or else any cut."""
+    def read(
+        self,
+        stores: Sequence[Any],
+        sizes: dict[int, int],
+        whole: bool,
+        unused: Collection[str] = (),
+    ) -> Any:
+        """A source of these destinations' rows: one chunk for each if `whole`, or else any cut.
+
+        It may leave out the `unused` columns.
+        """
 
     def source_of(self, chunk: Chunk) -> Any: ...
 
@@ -86,6 +95,8 @@ class Stream:
     rows: int | None
     """How many it must give, if that is known."""
     changes: tuple[Change, ...] = ()
+    pruned: Callable[[Collection[str]], Any] | None = None
+    """Gives a source that need not read these columns. A stream with changes has none."""
 
 
 def changed(changes: Sequence[Change], chunk: Chunk) -> Chunk:
@@ -114,7 +125,12 @@ class Dataset:
 
     def map(self, change: Change) -> "Dataset":
         """It is applied anew whenever the chunks are read."""
-        streams = (replace(s, changes=(*s.changes, change)) for s in self.streams)
+        streams = (replace(s, changes=(*s.changes, change), pruned=None) for s in self.streams)
+        return Dataset(self.backend, tuple(streams))
+
+    def without(self, unused: Collection[str]) -> "Dataset":
+        """The same chunks, which may lack these columns if that saves reading them."""
+        streams = (Stream(s.pruned(unused), s.rows) if s.pruned else s for s in self.streams)
         return Dataset(self.backend, tuple(streams))
 
     def narrowed(self, example: Chunk) -> "Dataset":
@@ -190,5 +206,5 @@ class Shuffled:
     def _read(self, whole: bool) -> Dataset:
         if not self.sizes:
             return Dataset(self.backend)
-        source = self.backend.read(self.stores, dict(sorted(self.sizes.items())), whole)
-        return Dataset(self.backend, (Stream(source, self.rows),))
+        read = partial(self.backend.read, self.stores, dict(sorted(self.sizes.items())), whole)
+        return Dataset(self.backend, (Stream(read(), self.rows, pruned=read),))

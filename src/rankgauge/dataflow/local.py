@@ -4,7 +4,7 @@ import ctypes
 import gc
 import sys
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import partial
 from itertools import count, groupby
@@ -121,13 +121,21 @@ class Local:
         with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
             yield partial(bar.advance, bar.add_task(title, total=rows))
 
-    def read(self, stores: Sequence[Store], sizes: dict[int, int], whole: bool) -> Source:
+    def read(
+        self,
+        stores: Sequence[Store],
+        sizes: dict[int, int],
+        whole: bool,
+        unused: Collection[str] = (),
+    ) -> Source:
         def of(destination: int) -> list[tuple[int, Any]]:
             return [piece for store in stores for piece in store.pieces_of(destination)]
 
         def load(pieces: Sequence[tuple[int, Any]]) -> Chunk:
             by_store = groupby((place for _, place in pieces), itemgetter(0))
-            return concatenate([store.get([at for _, at in own]) for store, own in by_store])
+            return concatenate(
+                [store.get([at for _, at in own], unused) for store, own in by_store]
+            )
 
         def loaders() -> Iterator[Callable[[], Chunk]]:
             pieces = (piece for destination in sizes for piece in of(destination))

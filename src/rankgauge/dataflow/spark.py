@@ -7,7 +7,7 @@ import pickle
 import uuid
 import warnings
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial, reduce
@@ -192,7 +192,13 @@ class Spark:
             raise InputError(total.message)
         return store, total
 
-    def read(self, stores: Sequence[_Store], sizes: dict[int, int], whole: bool) -> Source:
+    def read(
+        self,
+        stores: Sequence[_Store],
+        sizes: dict[int, int],
+        whole: bool,
+        unused: Collection[str] = (),
+    ) -> Source:
         self._require_session()
         frame = reduce(lambda a, b: a.union(b), [store.frame for store in stores])
         frame = frame.where(sql.expr(f"destination IN ({', '.join(map(str, sizes))})"))

@@ -8,9 +8,8 @@ import threading
 import weakref
 from array import array
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -40,7 +39,8 @@ class Store:
             self._pieces.append(piece)
             return 0, len(self._pieces) - 1, 0
 
-    def get(self, addresses: Sequence[Address]) -> Chunk:
+    def get(self, addresses: Sequence[Address], unused: Collection[str] = ()) -> Chunk:
+        """The pieces as one chunk, which may lack the `unused` columns."""
         return concatenate([self._pieces[place] for _, place, _ in addresses])
 
     def enter(self, destination: int, rows: int, *address: int) -> None:
@@ -79,16 +79,20 @@ class SpillFiles(Store):
             ) from None
 
     def put(self, piece: Chunk) -> tuple[int, int, int]:
-        """The arrays' bytes are written from where they lie, after a pickle of the rest."""
-        buffers: list[pickle.PickleBuffer] = []
-        outline = pickle.dumps(piece, protocol=5, buffer_callback=buffers.append)
-        arrays = [buffer.raw() for buffer in buffers]
-        head = pickle.dumps((outline, list(map(len, arrays))))
+        """Writes a header that locates each column, and then the columns' bytes."""
+        columns, payloads, offset = {}, [], 0
+        for name, column in piece.items():
+            is_plain = isinstance(column, np.ndarray) and column.dtype.kind in "biuf"
+            payloads.append(_raw(column) if is_plain else memoryview(pickle.dumps(column, 5)))
+            kind = (column.dtype.str, column.shape[1:]) if is_plain else None
+            columns[name] = (kind, len(column), offset, len(payloads[-1]))
+            offset += len(payloads[-1])
+        head = pickle.dumps(columns)
         with self._explained():
             file, lock = self._files[number := self._own_file()]
             with lock:
                 place = file.tell()
-                for data in (memoryview(head), *arrays):
+                for data in (memoryview(head), *payloads):
                     while data:
                         data = data[os.write(file.fileno(), data) :]
         return number, place, len(head)
@@ -102,43 +106,39 @@ class SpillFiles(Store):
                 self._files.append((self._open.enter_context(made), threading.Lock()))
             return number
 
-    def get(self, addresses: Sequence[Address]) -> Chunk:
-        """Each array is read to its place among those of the other pieces."""
+    def get(self, addresses: Sequence[Address], unused: Collection[str] = ()) -> Chunk:
         with self._explained():
-            heads = [self._head(*address) for address in addresses]
-            sizes = list(zip_longest(*(own for _, own in heads), fillvalue=0))
-            wholes = [np.empty(sum(of_array), np.uint8) for of_array in sizes]
-            cuts = (np.cumsum(of_array[:-1], dtype=int) for of_array in sizes)
-            targets, pieces = list(map(np.split, wholes, cuts)), []
-            for at, (file, place, size) in enumerate(addresses):
-                outline, own = heads[at]
-                buffers = [of_array[at] for of_array in targets[: len(own)]]
-                self._read_into(buffers, file, place + size)
-                pieces.append(pickle.loads(outline, buffers=buffers))
-        return {name: _joined([piece[name] for piece in pieces], wholes) for name in pieces[0]}
+            heads = [pickle.loads(self._read(*address)) for address in addresses]
+            names = (name for name in heads[0] if name not in unused)
+            return {name: self._column(addresses, [h[name] for h in heads]) for name in names}
 
-    def _head(self, number: int, place: int, size: int) -> Any:
-        self._read_into([head := np.empty(size, np.uint8)], number, place)
-        return pickle.loads(head.data)
+    def _column(self, addresses: Sequence[Address], entries: Sequence[Any]) -> Any:
+        """One column of the pieces. Arrays of one type are read straight to their places in it."""
+        if len(kinds := {kind for kind, *_ in entries}) > 1 or (None in kinds and entries[1:]):
+            pairs = zip(addresses, entries, strict=True)
+            return concatenate([{"": self._column([at], [entry])} for at, entry in pairs])[""]
+        whole = np.empty(sum(size for *_, size in entries), np.uint8)
+        rest = whole.data
+        for (number, place, head), (*_, offset, size) in zip(addresses, entries, strict=True):
+            self._read_into(rest[:size], number, place + head + offset)
+            rest = rest[size:]
+        if (kind := kinds.pop()) is None:
+            return pickle.loads(whole.data)
+        return whole.view(kind[0]).reshape(sum(entry[1] for entry in entries), *kind[1])
 
-    def _read_into(self, buffers: Sequence[Array], number: int, place: int) -> None:
+    def _read(self, number: int, place: int, size: int) -> memoryview:
+        self._read_into(data := memoryview(bytearray(size)), number, place)
+        return data
+
+    def _read_into(self, rest: memoryview, number: int, place: int) -> None:
         file, lock = self._files[number]
         with lock:
             file.seek(place)
-            for rest in buffers:
-                while len(rest):
-                    if not (read := file.readinto(rest.data)):
-                        raise OSError(errno.EIO, "a spill file was cut short")
-                    rest = rest[read:]
+            while rest:
+                if not (read := file.readinto(rest)):
+                    raise OSError(errno.EIO, "a spill file was cut short")
+                rest = rest[read:]
 
 
-def _joined(pieces: list[Any], wholes: Sequence[Array]) -> Any:
-    """Without a copy, if the pieces are alike and make up one of the `wholes`."""
-    first = pieces[0]
-    if all(isinstance(p, np.ndarray) and p.ndim == 1 and p.dtype == first.dtype for p in pieces):
-        for whole in wholes:
-            if whole.nbytes == sum(piece.nbytes for piece in pieces) and all(
-                np.may_share_memory(whole, piece) for piece in pieces
-            ):
-                return whole.view(first.dtype)
-    return concatenate([{"": piece} for piece in pieces])[""]
+def _raw(values: Array) -> memoryview:
+    return values.ravel().view(np.uint8).data

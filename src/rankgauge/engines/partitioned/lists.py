@@ -19,7 +19,15 @@ from rankgauge.engines.memory.arranged import arrange
 from rankgauge.engines.memory.group_sums import ModelSums
 from rankgauge.engines.memory.pooled import over_ranges_of
 from rankgauge.engines.partitioned.graded import weigh_pairs
-from rankgauge.engines.partitioned.layout import AGE, LABEL, WEIGHT, Layout, labelled, weights_in
+from rankgauge.engines.partitioned.layout import (
+    AGE,
+    LABEL,
+    WEIGHT,
+    Layout,
+    labelled,
+    score_name,
+    weights_in,
+)
 from rankgauge.engines.weights import rescaled, top_exponent
 from rankgauge.kernels.jit import read_only
 from rankgauge.metrics.bins import highest_threshold
@@ -143,7 +151,8 @@ class Lists:
     def _of_model(self, model: int, bins: int | None) -> tuple[Dataset, int, Chunk]:
         scores = partial(_scores_of, self._plain.layout, model, bins)
         listed = partial(_listed, self.listing, scores, self._carried)
-        rows = self.rows.map(listed).narrowed(listed(self._sample))
+        others = {score_name(other) for other in range(self._plain.layout.models) if other != model}
+        rows = self.rows.without(others).map(listed).narrowed(listed(self._sample))
         count = self._count * (1 + len(self._plain.layout.views))
         return rows, count, {SCORE: scores(self._sample), LABEL: self._sample[LABEL]}
 

@@ -125,6 +125,7 @@ def test_a_sample_holds_only_its_own_text():
     assert sample.to_arrow(compat_level=pl.CompatLevel.newest()).get_total_buffer_size() < 20_000
 
 
+@pytest.mark.filterwarnings("ignore::rankgauge.UndefinedMetricWarning")
 def test_spilled_pieces_grow_no_faster_than_the_data(monkeypatch):
     pieces, put = [], spill_store.SpillFiles.put
     monkeypatch.setattr(spill_store.SpillFiles, "put", lambda *a: pieces.append(1) or put(*a))

@@ -19,8 +19,7 @@ import pytest
 
 import rankgauge as rg
 from rankgauge import diagnosis
-from rankgauge.dataflow import local
-from rankgauge.dataflow import spill_store as shelves
+from rankgauge.dataflow import local, spill_store
 from rankgauge.dataflow.chunks import take
 from rankgauge.diagnosis.inspected import InPartitions
 from rankgauge.engines.partitioned import rows
@@ -36,7 +35,7 @@ on_linux = pytest.mark.skipif(sys.platform != "linux", reason="it looks into /pr
 
 
 @pytest.fixture(autouse=True)
-def _small_parts(monkeypatch):
+def _small_partitions(monkeypatch):
     monkeypatch.setattr(engine_choice, "FEWEST_PARTITION_ROWS", 200)
 
 
@@ -116,8 +115,8 @@ def test_lists_of_another_length_in_a_later_batch():
         rg.evaluate(log.lazy(), label="y", score="s", memory_limit=1)
 
 
-def test_no_chunk_is_much_larger_than_a_part(chunk_rows):
-    """Not with a giant group, nor where most scores are equal."""
+def test_no_chunk_is_much_larger_than_a_partition(chunk_rows):
+    """Not with a skewed group, nor where most scores are equal."""
     rg.evaluate(LOG, **USUAL, metrics=["auc", "gauc", "gxauc", "xauc", "ndcg@3"], memory_limit=1)
     assert LOG["uid"].value_counts()["count"].max() > 350
     assert 100 < max(chunk_rows) <= 300
@@ -125,8 +124,8 @@ def test_no_chunk_is_much_larger_than_a_part(chunk_rows):
 
 @pytest.mark.parametrize("gap", ["20m", "3h", "500ms"])
 @pytest.mark.parametrize("where", ["item >= 0", "item = 1"])
-def test_sizes_and_sessions_of_a_giant_key_stay_in_pieces(gap, where, chunk_rows):
-    """The rows that a condition drops have no key, and so are a giant too."""
+def test_sizes_and_sessions_of_a_skewed_key_stay_in_pieces(gap, where, chunk_rows):
+    """The rows that a condition drops have no key, and so are skewed too."""
     settings = USUAL | {"time": "ts", "session_gap": gap, "where": where, "weight": "weight"}
     settings |= {"columns": {"size": {"group_size": True}}, "by": "size", "metrics": "gauc"}
     spilled, whole = (rg.evaluate(LOG, **settings, memory_limit=size) for size in (1, None))
@@ -171,8 +170,8 @@ def test_refusals(settings, message):
 
 
 def test_lost_rows_are_noticed(monkeypatch):
-    get = shelves.SpillFiles.get
-    monkeypatch.setattr(shelves.SpillFiles, "get", lambda *a: take(get(*a), slice(1, None)))
+    get = spill_store.SpillFiles.get
+    monkeypatch.setattr(spill_store.SpillFiles, "get", lambda *a: take(get(*a), slice(1, None)))
     with pytest.raises(rg.InputError, match=r"rows went in, but \d+ came out"):
         rg.evaluate(LOG, **USUAL, memory_limit=1)
 
@@ -217,7 +216,7 @@ def test_a_full_disk(tmp_path, monkeypatch):
     def full(*_):
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr(shelves, "os", mock.Mock(write=full))
+    monkeypatch.setattr(spill_store, "os", mock.Mock(write=full))
     with pytest.raises(rg.InputError, match=f"Cannot spill rows to {tmp_path}: No space left"):
         rg.evaluate(LOG, **USUAL, memory_limit=1, temp_dir=tmp_path)
     assert spill_files(tmp_path) == list(tmp_path.iterdir()) == []
@@ -278,7 +277,7 @@ def test_a_disk_that_is_full_only_for_the_rows_before_a_funnel_step(monkeypatch)
 
     def scan_on_a_full_disk(scanner, task, *others, **options):
         on_all_rows = task.stage.name == "buy" and task.stage.after is None
-        with mock.patch.object(shelves, "os", full if on_all_rows else os):
+        with mock.patch.object(spill_store, "os", full if on_all_rows else os):
             return scan(scanner, task, *others, **options)
 
     monkeypatch.setattr(PartitionedScanner, "scan", scan_on_a_full_disk)
@@ -289,7 +288,7 @@ def test_a_disk_that_is_full_only_for_the_rows_before_a_funnel_step(monkeypatch)
 
 @pytest.fixture(scope="module")
 def long_run(tmp_path_factory):
-    """A command that takes some seconds, since its parts are so small."""
+    """A command that takes some seconds, since its partitions are so small."""
     path, random = tmp_path_factory.mktemp("long") / "log.parquet", np.random.default_rng(0)
     new, luck = random.random((2, 1_000_000))
     pl.DataFrame(

@@ -67,7 +67,7 @@ def concatenate(chunks: Sequence[Chunk]) -> Chunk:
 
 
 def portable(ids: Column) -> Array | pl.Series:
-    """Ids in a form that means the same in every chunk, as codes do not."""
+    """The ids in a form that means the same in every chunk, as codes do not."""
     values = ids.values
     if isinstance(values, np.ndarray) and values.dtype.kind in "biuf" and ids.categories is None:
         return values
@@ -107,7 +107,7 @@ def cut(chunk: Chunk, codes: Array) -> dict[int, Chunk]:
 
 
 def by_hash(chunk: Chunk, names: Sequence[str], count: int, salt: int = 0) -> dict[int, Chunk]:
-    """Rows that are equal in these columns get the same of `count` destinations in every chunk."""
+    """The rows by partition. Those equal in these columns get the same one in every chunk."""
     if count == 1:
         return {0: chunk}
     words = [_words(chunk[name]) for name in names]
@@ -138,7 +138,7 @@ def _words(values: Array | pl.Series) -> Array:
 
 
 def merged(first: Any, second: Any) -> Any:
-    """Of two summaries. Dicts and tuples add up entry by entry, and None is nothing."""
+    """The sum of two summaries. Dicts and tuples add up entry by entry, and None is nothing."""
     if first is None or second is None:
         return second if first is None else first
     if isinstance(first, dict):
@@ -169,7 +169,7 @@ class Least:
 
 @dataclass(frozen=True)
 class Sample:
-    """Random rows. It only steers how rows are shuffled, and never changes a value."""
+    """A random sample of rows. It only steers how rows are shuffled, and never changes a value."""
 
     rows: Chunk
     priorities: Array

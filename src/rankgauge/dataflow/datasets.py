@@ -25,16 +25,16 @@ from rankgauge.dataflow.chunks import (
 from rankgauge.runtime.errors import FailedPassError
 
 type Work = Callable[[Chunk], tuple[dict[int, Chunk], Any]]
-"""From a chunk: rows to keep, by destination, and a summary."""
+"""A function that gives a chunk's rows to keep, by destination, and its summary."""
 type Change = Callable[[Chunk], Chunk]
 
 _INDEX_BYTES = 16  # that sorting or numbering takes for a row, however narrow
-_SLACK = 1.3  # parts come out uneven
-_SAMPLES_PER_PART, _FEWEST_SAMPLES = 64, 4096
+_SLACK = 1.3  # partitions come out uneven
+_SAMPLES_PER_PARTITION, _FEWEST_SAMPLES = 64, 4096
 
 
 class Backend(Protocol):
-    """Sources and stores are its own business."""
+    """The place where passes run and shuffled rows lie: one machine, or Spark."""
 
     partition_rows: int
     """The most rows that a worker may hold in the widest pass, which carries all models."""
@@ -60,7 +60,7 @@ class Backend(Protocol):
     def source_of(self, chunk: Chunk) -> Any: ...
 
     def close(self) -> None:
-        """Free all stores now."""
+        """Frees all stores now."""
 
     def frame(
         self, source: Any, to_table: Callable[[Chunk], pl.DataFrame], like: pl.DataFrame
@@ -68,7 +68,7 @@ class Backend(Protocol):
         """The tables of all chunks, as the backend's own kind of data frame."""
 
     def stacked(self, frames: Sequence[Any], sorted_by: Sequence[str] = ()) -> Any:
-        """A column that a frame lacks is null there."""
+        """The frames one below the other. A column that a frame lacks is null there."""
 
 
 def narrowed(backend: Backend, row_bytes: float) -> Backend:
@@ -86,14 +86,14 @@ def partitions_for(backend: Backend, rows: int) -> int:
 
 
 def sample_size(backend: Backend, rows: int) -> int:
-    return max(_SAMPLES_PER_PART * partitions_for(backend, rows), _FEWEST_SAMPLES)
+    return max(_SAMPLES_PER_PARTITION * partitions_for(backend, rows), _FEWEST_SAMPLES)
 
 
 @dataclass(frozen=True)
 class Stream:
     source: Any
     rows: int | None
-    """How many it must give, if that is known."""
+    """The number of rows that the source must give, if that is known."""
     changes: tuple[Change, ...] = ()
     pruned: Callable[[Collection[str]], Any] | None = None
     """Gives a source that need not read these columns. A stream with changes has none."""
@@ -124,7 +124,7 @@ class Dataset:
         return cls(backend, (Stream(backend.source_of(chunk), length(chunk)),))
 
     def map(self, change: Change) -> "Dataset":
-        """It is applied anew whenever the chunks are read."""
+        """The dataset with a change, which is applied anew whenever the chunks are read."""
         streams = (replace(s, changes=(*s.changes, change), pruned=None) for s in self.streams)
         return Dataset(self.backend, tuple(streams))
 
@@ -141,7 +141,7 @@ class Dataset:
         return Dataset(self.backend, self.streams + other.streams)
 
     def shuffle(self, work: Work, keeps: bool = True) -> tuple["Shuffled", Any]:
-        """The summary is None if there are no rows."""
+        """Runs a pass, and gives the rows that it keeps and its summary, or None without rows."""
         stores: list[Any] = []
         total = (dict[int, int](), Most(0), None)
         for stream in self.streams:
@@ -195,7 +195,7 @@ class Shuffled:
     def only(self, destinations: Iterable[int]) -> "Shuffled":
         return replace(self, sizes={at: self.sizes[at] for at in destinations if at in self.sizes})
 
-    def parts(self) -> Dataset:
+    def partitions(self) -> Dataset:
         """One chunk for each destination."""
         return self._read(whole=True)
 

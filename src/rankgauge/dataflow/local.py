@@ -19,7 +19,7 @@ from rankgauge.dataflow.spill_store import SpillFiles, Store
 from rankgauge.runtime.threads import streamed
 
 type Source = Callable[[], Iterable[Callable[[], Chunk]]]
-"""Gives a loader for each chunk, so that a chunk is loaded by the thread that uses it."""
+"""A function that gives a loader for each chunk, so that the thread that uses it loads it."""
 
 _SMALL_PIECE_BYTES = 1 << 16  # a smaller piece costs more in Python than on the disk
 _BUFFERED_PARTITIONS, _LEAST_BUFFER_BYTES = 2, 1 << 22
@@ -49,7 +49,9 @@ class _WriteBuffer:
 
 
 def _give_back_memory() -> None:
-    """glibc keeps what a thread has freed, also when the next pass has other threads."""
+    """Returns freed memory, which glibc and Arrow keep even if the next pass cannot use it."""
+    if arrow := sys.modules.get("pyarrow"):
+        arrow.default_memory_pool().release_unused()
     if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
         trim(0)
 
@@ -62,7 +64,7 @@ class Local:
         workers: int = 1,
         folder: str | None = None,
     ) -> None:
-        """Without a folder, everything stays in memory."""
+        """Spills to `folder`, or without one keeps everything in memory."""
         self.partition_rows, self.workers, self._folder = partition_rows, workers, folder
         self._files: weakref.WeakSet[SpillFiles] = weakref.WeakSet()
         self.partition_bytes, self._passes = partition_bytes, count(1)
@@ -103,7 +105,7 @@ class Local:
                 total = merged(total, summary)
                 advance(seen)
                 if self._folder is not None:
-                    gc.collect(0)  # a few objects in a cycle can hold a whole part
+                    gc.collect(0)  # a few objects in a cycle can hold a whole partition
         buffer.flush()
         if self._folder is not None:
             _give_back_memory()

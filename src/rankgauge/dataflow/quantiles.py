@@ -1,4 +1,4 @@
-"""Exact quantiles of more values than fit in one part."""
+"""Exact quantiles of more values than fit in one partition."""
 
 from functools import partial
 
@@ -11,7 +11,7 @@ from rankgauge.dataflow.ranges import LIST, SCORE, Ranges, is_tie
 
 
 def quantiles_of(values: Shuffled, shares: Array) -> Array:
-    """NumPy's linear ones, of the one column of these rows. Empty if there are none."""
+    """NumPy's linear quantiles of the rows' one column. They are empty if there are no rows."""
     if not (count := values.rows):
         return np.empty(0)
     rows, size = values.pieces().map(_as_one_list), sample_size(values.backend, count)

@@ -1,7 +1,7 @@
-"""Lists that are too long for one part, cut into rising ranges of one column.
+"""Lists that are too long for one partition, cut into rising ranges of one column.
 
-A range has a place. An even place is the rows between two edges, and they meet in one part. An odd
-place is the rows that equal a frequent value; there may be any number, and they stay in pieces.
+A range has a place. An even place is the rows between two edges, which meet in one partition. An
+odd place is the rows that equal a frequent value; there may be any number, and they stay in pieces.
 """
 
 from collections.abc import Callable, Iterator
@@ -18,11 +18,11 @@ from rankgauge.dataflow.datasets import Dataset, Shuffled, partitions_for
 LIST, SCORE = "list", "score"
 
 type RangeWork = Callable[[int, int, Chunk], tuple[Chunk | None, Any]]
-"""From a list, a place and rows of both: rows to keep, and a summary."""
+"""A function from a list, a place and their rows to the rows to keep and a summary."""
 
 
 def is_tie(place: Any) -> Any:
-    """Of one place, or of an array of them."""
+    """Whether a place, or each of an array of them, holds the rows of one frequent value."""
     return place % 2 == 1
 
 
@@ -32,11 +32,11 @@ class Edges:
     frequent: Array
 
     @classmethod
-    def of(cls, sample: Array, parts: int) -> "Edges":
+    def of(cls, sample: Array, partitions: int) -> "Edges":
         sample = np.sort(sample)
-        values = np.unique(sample[np.arange(1, parts) * len(sample) // parts])
+        values = np.unique(sample[np.arange(1, partitions) * len(sample) // partitions])
         repeats = sample.searchsorted(values, "right") - sample.searchsorted(values)
-        return cls(values, 4 * parts * (repeats - 1) >= len(sample))
+        return cls(values, 4 * partitions * (repeats - 1) >= len(sample))
 
     def places(self, column: Array) -> Array:
         if not len(self.values):
@@ -78,12 +78,15 @@ class Ranges:
     def run(
         self, work: RangeWork, keeps: bool = True
     ) -> tuple[Shuffled, dict[int, dict[int, Any]]]:
-        """The summaries come by list, and then by rising place. Those of a tie must add up."""
+        """Runs a pass, whose summaries come by list and rising place.
+
+        Those of a tie must add up.
+        """
         kept, found = Shuffled(self._shuffled.backend, [], {}), dict[tuple[int, int], Any]()
         for whole in (True, False):
             shuffled = self._shuffled.only(at for at in self._shuffled.sizes if is_tie(at) != whole)
             each = partial(_each, partial(_lists_of, self.edges, self._column, whole), work)
-            more, summaries = (shuffled.parts() if whole else shuffled.pieces()).shuffle(
+            more, summaries = (shuffled.partitions() if whole else shuffled.pieces()).shuffle(
                 each, keeps
             )
             kept, found = kept + more, merged(found, summaries)

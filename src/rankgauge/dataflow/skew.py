@@ -1,4 +1,4 @@
-"""Rows that are shuffled by key, with those of keys that are too large for one part set apart."""
+"""Set apart the rows of skewed keys, which are too many for one partition."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -17,45 +17,45 @@ from rankgauge.dataflow.chunks import (
 )
 from rankgauge.dataflow.datasets import Dataset, Shuffled, partitions_for, sample_size
 
-SKEWED = "\0giant"
-"""For the rows of groups that are too large for one part: which of them."""
-_GIANTS_PER_PART = 4  # a key is a giant if a part could not hold this many like it
+SKEWED = "\0skewed"
+"""The column that numbers the skewed keys."""
+_KEYS_PER_PARTITION = 4  # a key is skewed if a partition could not hold this many like it
 
 
 def split_off_skewed(
     shuffled: Shuffled, keys: Sequence[str], summarise: Callable[[Chunk], Any]
 ) -> tuple[Dataset, Shuffled, Any]:
-    """Parts of whole keys; the giants' rows, with the column `SKEWED`; and the summary of those."""
+    """Partitions of whole keys, the skewed keys' rows with `SKEWED`, and those rows' summary."""
     large = shuffled.only(
         at for at, size in shuffled.sizes.items() if size > shuffled.backend.partition_rows
     )
-    whole = shuffled.only(shuffled.sizes.keys() - large.sizes.keys()).parts()
+    whole = shuffled.only(shuffled.sizes.keys() - large.sizes.keys()).partitions()
     if not large.sizes:
         return whole, large, None
     count = partitions_for(shuffled.backend, large.rows)
-    work = partial(_part_giants, keys, summarise, _giants_in(large, keys), count)
+    work = partial(_split, keys, summarise, _skewed_keys(large, keys), count)
     again, summary = large.pieces().shuffle(work)
-    return whole + again.only(range(count)).parts(), again.only([count]), summary
+    return whole + again.only(range(count)).partitions(), again.only([count]), summary
 
 
-def _giants_in(large: Shuffled, keys: Sequence[str]) -> Chunk:
-    """Judged by a sample. Any choice of keys gives the same values."""
-    size = _GIANTS_PER_PART * sample_size(large.backend, large.rows)
+def _skewed_keys(large: Shuffled, keys: Sequence[str]) -> Chunk:
+    """The keys that a sample shows to be skewed. Any choice of keys gives the same values."""
+    size = _KEYS_PER_PARTITION * sample_size(large.backend, large.rows)
     sample = large.pieces().map(partial(only, names=keys)).sample(size)
     codes, firsts = numbered(sample, keys)
     rows = np.bincount(codes) * (large.rows / len(codes))
-    return take(sample, firsts[_GIANTS_PER_PART * rows > large.backend.partition_rows])
+    return take(sample, firsts[_KEYS_PER_PARTITION * rows > large.backend.partition_rows])
 
 
-def _part_giants(
-    keys: Sequence[str], summarise: Callable[[Chunk], Any], giants: Chunk, count: int, chunk: Chunk
+def _split(
+    keys: Sequence[str], summarise: Callable[[Chunk], Any], skewed: Chunk, count: int, chunk: Chunk
 ) -> tuple[dict[int, Chunk], Any]:
-    """The giants' rows go to destination `count`, and the others are shuffled anew."""
-    known = length(giants)
-    codes, firsts = numbered(concatenate([giants, only(chunk, keys)]), keys)
-    giant_of = np.full(len(firsts), -1, np.int32)
-    giant_of[codes[:known]] = np.arange(known)
-    which = giant_of[codes[known:]]
+    """Sends the skewed keys' rows to destination `count`, and shuffles the others anew."""
+    known = length(skewed)
+    codes, firsts = numbered(concatenate([skewed, only(chunk, keys)]), keys)
+    skewed_of = np.full(len(firsts), -1, np.int32)
+    skewed_of[codes[:known]] = np.arange(known)
+    which = skewed_of[codes[known:]]
     fragments = take(chunk | {SKEWED: which}, np.flatnonzero(which >= 0))
     others = take(chunk, np.flatnonzero(which < 0))
     shuffled = by_hash(others, keys, count, salt=1) if length(others) else {}

@@ -27,7 +27,7 @@ from rankgauge.dataflow.datasets import Work
 from rankgauge.dataflow.local import in_batches
 from rankgauge.runtime.errors import FailedPassError, InputError
 
-_PACKED = "destination int, origin long, data binary"
+_SCHEMA = "destination int, origin long, data binary"
 _ARROW = pa.schema([("destination", pa.int32()), ("origin", pa.int64()), ("data", pa.binary())])
 _SUMMARY = -1
 """The destination of a task's summary."""
@@ -38,14 +38,14 @@ _MOST_SUMMARIES = 64  # that the driver takes from one job
 class Source:
     frame: Any
     decode: Callable[[Iterator[Any]], Iterator[Chunk]]
-    """From a task's Arrow batches."""
+    """The function that turns a task's Arrow batches into chunks."""
     needs: Any = None
     """The stores that must stay cached while it is used."""
 
 
 @dataclass(frozen=True)
 class _Refusal:
-    """Bad input comes back as a summary. Raised, it would be retried and lost in a trace."""
+    """A summary that reports bad input. Raised, it would be retried and lost in a trace."""
 
     message: str
 
@@ -72,7 +72,7 @@ def _release(frame: Any) -> None:
 
 @contextmanager
 def explained(subject: str = "Spark stopped") -> Iterator[None]:
-    """Spark's failures in a sentence, without the stack of Java."""
+    """Tells Spark's failures in a sentence, without the stack of Java."""
     try:
         yield
     except Exception as error:
@@ -91,24 +91,24 @@ def _mapped(frame: Any, task: Callable[[Iterator[Any]], Iterator[Any]], schema: 
         return frame.mapInArrow(task, schema)
 
 
-def _packed(rows: Iterable[tuple[int, int, Any]]) -> Any:
+def _serialized(rows: Iterable[tuple[int, int, Any]]) -> Any:
     columns = zip(*((to, origin, pickle.dumps(item, 5)) for to, origin, item in rows), strict=True)
     return pa.record_batch(list(map(list, columns)), schema=_ARROW)
 
 
-def _unpacked(batches: Iterator[Any]) -> Iterator[tuple[int, Any]]:
+def _deserialized(batches: Iterator[Any]) -> Iterator[tuple[int, Any]]:
     for batch in batches:
         for destination, data in zip(batch["destination"].to_pylist(), batch["data"], strict=True):
             yield destination, pickle.loads(data.as_buffer())
 
 
 def _whole(batches: Iterator[Any]) -> Iterator[Chunk]:
-    for _, pieces in groupby(_unpacked(batches), itemgetter(0)):
+    for _, pieces in groupby(_deserialized(batches), itemgetter(0)):
         yield concatenate([piece for _, piece in pieces])
 
 
 def _any_cut(most_rows: int, batches: Iterator[Any]) -> Iterator[Chunk]:
-    for batch in in_batches(((length(c), c) for _, c in _unpacked(batches)), most_rows):
+    for batch in in_batches(((length(c), c) for _, c in _deserialized(batches)), most_rows):
         yield concatenate([piece for _, piece in batch])
 
 
@@ -122,10 +122,10 @@ def _task(
             kept, summary = work(chunk)
             total = merged(total, summary)
             if kept:
-                yield _packed((to, origin + at, rows) for to, rows in kept.items())
+                yield _serialized((to, origin + at, rows) for to, rows in kept.items())
     except InputError as error:
         total = _Refusal(str(error))
-    yield _packed([(_SUMMARY, origin, total)])
+    yield _serialized([(_SUMMARY, origin, total)])
 
 
 def _added(summaries: Iterable[Any]) -> Any:
@@ -138,7 +138,7 @@ def _added(summaries: Iterable[Any]) -> Any:
 
 
 def _add_summaries(batches: Iterator[Any]) -> Iterator[Any]:
-    yield _packed([(_SUMMARY, 0, _added(summary for _, summary in _unpacked(batches)))])
+    yield _serialized([(_SUMMARY, 0, _added(summary for _, summary in _deserialized(batches)))])
 
 
 def _tables(
@@ -150,7 +150,7 @@ def _tables(
 
 class Spark:
     workers = 2
-    """Only the step in which the number of parts grows."""
+    """The step in which the number of partitions grows. Spark chooses the real workers."""
 
     def __init__(self, session: Any, partition_rows: int, partition_bytes: int = 0) -> None:
         self._session = session
@@ -163,7 +163,7 @@ class Spark:
             store.close()
 
     def _require_session(self) -> None:
-        """A report may be asked for more after its session has stopped."""
+        """Raises if the session has stopped, as it may before a report is asked for more."""
         context = vars(self._session).get("_sc")  # only Spark Connect tells it in public
         if context._jsc is None if context else self._session.is_stopped:
             raise FailedPassError(
@@ -175,7 +175,7 @@ class Spark:
         task = partial(_task, source.decode, work)
         # Spark would answer an equal plan from an earlier report's cache, even if files are new.
         vars(task)["run"] = uuid.uuid4()
-        frame, store = _mapped(source.frame, task, _PACKED), None
+        frame, store = _mapped(source.frame, task, _SCHEMA), None
         if keeps:
             self._stores.add(store := _Store(frame))
             frame = store.frame
@@ -184,7 +184,7 @@ class Spark:
             gathered = summaries.repartition(_MOST_SUMMARIES, "origin").sortWithinPartitions(
                 "origin"
             )
-            summaries = _mapped(gathered, _add_summaries, _PACKED)
+            summaries = _mapped(gathered, _add_summaries, _SCHEMA)
         with explained():
             found = sorted(summaries.collect(), key=itemgetter(1))
         total = _added(pickle.loads(row[2]) for row in found)
@@ -210,7 +210,7 @@ class Spark:
 
     def source_of(self, chunk: Chunk) -> Source:
         self._require_session()
-        table = pa.Table.from_batches([_packed([(0, 0, chunk)])])
+        table = pa.Table.from_batches([_serialized([(0, 0, chunk)])])
         return Source(self._session.createDataFrame(table), _whole)
 
     def frame(
@@ -224,7 +224,7 @@ class Spark:
         return _mapped(source.frame, tables, from_arrow_schema(schema)).toDF(*like.columns)
 
     def stacked(self, frames: Sequence[Any], sorted_by: Sequence[str] = ()) -> Any:
-        """Sorting would run the whole job twice, so it is left to the caller."""
+        """The frames one below the other, unsorted, since sorting would run the job twice."""
         return reduce(lambda a, b: a.unionByName(b, allowMissingColumns=True), frames)
 
 

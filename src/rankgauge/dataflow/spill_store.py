@@ -1,4 +1,4 @@
-"""Where one machine keeps the rows that a pass shuffles out: in memory, or in spill files."""
+"""The stores in which one machine keeps shuffled rows: in memory, or in spill files."""
 
 import errno
 import os
@@ -34,7 +34,7 @@ class Store:
         self._index: dict[int, array[int]] = defaultdict(lambda: array("q"))
 
     def put(self, piece: Chunk) -> tuple[int, int, int]:
-        """Gives its address."""
+        """Stores a piece, and gives its address."""
         with self._lock:
             self._pieces.append(piece)
             return 0, len(self._pieces) - 1, 0
@@ -47,7 +47,7 @@ class Store:
         self._index[destination].extend((rows, *address))
 
     def pieces_of(self, destination: int) -> Iterator[tuple[int, tuple["Store", Address]]]:
-        """With each one's rows."""
+        """Yields the number of rows and the address of each of a destination's pieces."""
         entries = self._index.get(destination, array("q"))
         for at in range(0, len(entries), 4):
             yield entries[at], (self, entries[at + 1 : at + 4])

@@ -199,4 +199,4 @@ def squared_misses(classes: Shuffled, model: int, correction: float) -> float:
         return float(np.square(added_up(misses, ["miss"])["miss"]).sum())
 
     count = partitions_for(classes.backend, classes.rows)
-    return float(classes.pieces().shuffle(shuffle)[0].parts().fold(add_up))
+    return float(classes.pieces().shuffle(shuffle)[0].partitions().fold(add_up))

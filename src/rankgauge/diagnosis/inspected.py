@@ -15,7 +15,7 @@ from rankgauge.dataflow.datasets import Dataset, Shuffled, Stream
 from rankgauge.dataflow.local import Local
 from rankgauge.engines.memory.arranged import Arranged, arrange
 from rankgauge.engines.partitioned.layout import AGE, LABEL, WEIGHT, Layout
-from rankgauge.engines.partitioned.rows import PartitionedRows, arranged_parts
+from rankgauge.engines.partitioned.rows import PartitionedRows, arranged_groups
 from rankgauge.engines.weights import top_exponent
 from rankgauge.kernels.jit import read_only
 from rankgauge.runtime.threads import in_threads, thread_count
@@ -142,7 +142,7 @@ class InPartitions:
         layout, self.rows.rider = self.rows.layout, None
         work = partial(_look, layout, of_groups, of_rows)
         shuffled, (groups, rows) = self.rows.ridden or self.rows.look(work, 0, True, slices=False)
-        cut = self.rows.giant_rows if self.grouped else self.rows.pieces
+        cut = self.rows.skewed_rows if self.grouped else self.rows.pieces
         return shuffled, groups, merged(rows, cut.fold(partial(_of_fragments, layout, of_rows)))
 
 
@@ -157,5 +157,5 @@ def _look(
 
 def _of_fragments(layout: Layout, of_rows: OfRows, chunk: Chunk) -> Any:
     bare = {name: column for name, column in chunk.items() if name != "group_weights"}
-    (whole,) = arranged_parts(replace(layout, ids=()), 0, bare)
+    (whole,) = arranged_groups(replace(layout, ids=()), 0, bare)
     return of_rows(whole)

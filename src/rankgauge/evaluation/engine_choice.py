@@ -31,7 +31,7 @@ MOST_PARTITION_ROWS, FEWEST_PARTITION_ROWS = 1 << 22, 1 << 12
 _ROWS_WORTH_A_THREAD = 1 << 19
 _ALWAYS_FITS = 50_000_000  # bytes
 _SPARK_TASK_BYTES = "1GB"
-_LEAST_ROOM = 1 << 26  # bytes; what `FEWEST_PARTITION_ROWS` may take if rows are wide
+_LEAST_ROOM = 1 << 24  # bytes; what `FEWEST_PARTITION_ROWS` may take if rows are wide
 _COPIES_IN_MEMORY, _COPIES_IN_A_PARTITION = 3, 9  # of a row's stored bytes, at the peak
 _NARROW_ROW_BYTES = 32
 
@@ -78,7 +78,7 @@ def _partitions(request: Request, size: Size, room: int, threads: int) -> tuple[
 
 @contextmanager
 def opened(
-    source: "Source | SparkSource", request: Request, in_parts: bool = False
+    source: "Source | SparkSource", request: Request, partitioned: bool = False
 ) -> Iterator[WholeLog | BatchedLog]:
     """The log, whole if it fits in memory and otherwise in batches.
 
@@ -102,7 +102,7 @@ def opened(
     else:
         reading = Reading(source, settings, stages)
         free = cache(partial(memory_limit.room, settings.memory_limit))
-        fits = (lambda _: False) if in_parts else partial(_fits, request, free)
+        fits = (lambda _: False) if partitioned else partial(_fits, request, free)
         if fits(size := reading.size(fits)):
             yield WholeLog(reading)
             return

@@ -9,7 +9,7 @@ import polars as pl
 from rankgauge.dataflow.chunks import Chunk, take
 from rankgauge.engines.memory.grouped import summarise
 from rankgauge.engines.partitioned.layout import Layout
-from rankgauge.engines.partitioned.rows import PartitionedRows, arranged_parts
+from rankgauge.engines.partitioned.rows import PartitionedRows, arranged_groups
 from rankgauge.engines.protocol import ONLY_VALUES, Query
 from rankgauge.evaluation.request import Task
 from rankgauge.metrics.definition import Metric, depth_of
@@ -46,7 +46,7 @@ class _Tables:
 
     def of_chunk(self, chunk: Chunk) -> pl.DataFrame:
         return self.of_parts(
-            list(arranged_parts(self.layout, depth_of(self.metrics.values()), chunk)), chunk
+            list(arranged_groups(self.layout, depth_of(self.metrics.values()), chunk)), chunk
         )
 
 
@@ -57,7 +57,7 @@ def table_of(rows: PartitionedRows, task: Task, models: Sequence[str]) -> Any:
     tables = replace(tables, means=rows.look(tables.means_of, depth, keeps=False, slices=False)[1])
     like = tables.of_chunk(take(rows.sample, slice(1)))
     frames = [backend.frame(s.source, tables.of_chunk, like) for s in rows.whole_groups.streams]
-    for _, giants, examples in rows.giants(depth):
+    for _, giants, examples in rows.skewed_groups(depth):
         source = backend.source_of(tables.of_parts([giants], examples).to_dict())
         frames.append(backend.frame(source, pl.DataFrame, like))
     return backend.stacked(frames, sorted_by=like.columns[: like.columns.index("rows")])

@@ -156,7 +156,7 @@ def _add_funnel(
     ids, weighing = log.shuffle(
         partial(_weighing_ids, stage, partitions_for(log.backend, log.rows))
     )
-    groups = ids.parts().fold(lambda chunk: len(numbered(chunk, list(chunk))[1]))
+    groups = ids.partitions().fold(lambda chunk: len(numbered(chunk, list(chunk))[1]))
     for (at, model), outcome in outcomes.items():
         used, metric = outcome.groups_used, task.metrics[at]
         _put_beside(

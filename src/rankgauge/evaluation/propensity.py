@@ -52,9 +52,9 @@ def estimate_propensities(log: Log, stage: Stage, settings: Settings) -> Propens
     shuffled, positions = log.shuffle(partial(_shuffle_cells, stage, count))
     if not shuffled.rows:
         raise _no_rows(stage, settings.propensity)
-    telling = shuffled.parts().map(partial(added_up, sums=("rows", "clicks"))).map(_telling)
+    telling = shuffled.partitions().map(partial(added_up, sums=("rows", "clicks"))).map(_telling)
     if settings.propensity.method == "em":  # they are fewer, and take several passes
-        telling = telling.shuffle(partial(_shuffle_pairs, count))[0].parts()
+        telling = telling.shuffle(partial(_shuffle_pairs, count))[0].partitions()
     return _fit(telling, positions, settings.propensity)
 
 

@@ -29,7 +29,9 @@ class Rescan:
         if self.request is None:
             raise InputError("A pickled report of a large log has no groups. Evaluate it again.")
         request, tables = replace(self.request, breakdowns=[]), []
-        with opened(open_for_engine(self.source, request.settings), request, in_parts=True) as log:
+        with opened(
+            open_for_engine(self.source, request.settings), request, partitioned=True
+        ) as log:
             assert isinstance(log, BatchedLog)
             scanner = PartitionedScanner(log, request)
             for task in request.tasks:

@@ -84,7 +84,7 @@ class PartitionedEngine:
         rows = self._rows
         codes = rows.pieces.map(partial(_distinct_codes, rows.layout, model))
         shuffled = codes.by_key([LIST, SCORE], rows.count * (1 + len(rows.layout.views)))
-        counts = shuffled.parts().fold(_count_codes)
+        counts = shuffled.partitions().fold(_count_codes)
         return {at: (count, int(rows.lists.totals[at][0])) for at, count in counts.items()}
 
     def against_rest(self, class_: int) -> "PartitionedEngine":

@@ -22,11 +22,11 @@ from rankgauge.kernels.pairs import weigh_cells
 from rankgauge.metrics.sums import Block
 
 _TRULY_TIED = "truly tied"
-"""Where scores are places: whether rows with this one tie, in pairs not counted yet."""
+"""The column that says, where scores are places, whether rows tie in pairs not counted yet."""
 
 
 def weigh_pairs(rows: Dataset, count: int, sample: Chunk, by_score: Ranges) -> dict[int, Array]:
-    """By list: the concordant, discordant and tied weight."""
+    """Each list's concordant, discordant and tied weight."""
     weights = _by_list(by_score.fold(lambda _, place, chunk: _within(place, chunk)))
     if not len(by_score.edges.values):
         return weights
@@ -38,7 +38,7 @@ def weigh_pairs(rows: Dataset, count: int, sample: Chunk, by_score: Ranges) -> d
         sample = cells.sample(sample_size(rows.backend, left))
         rest = weigh_pairs(cells, left, sample, Ranges(cells, left, SCORE, sample[SCORE]))
     else:
-        rest = cells.by_key([LIST], left).parts().fold(_of_each_list)
+        rest = cells.by_key([LIST], left).partitions().fold(_of_each_list)
     return dict(merged(weights, rest))
 
 

@@ -18,7 +18,7 @@ from rankgauge.kernels.jit import read_only
 
 LABEL, WEIGHT, AGE = "label", "weights", "ages"
 PER_ROW = (WEIGHT, AGE, "group_weights")
-"""Named as in `Rows`."""
+"""The optional columns with a value for each row, named as in `Rows`."""
 _PLACEMENT = "placement "
 EXTRA = "extra "
 """The start of an extra column's name, before its key."""
@@ -71,7 +71,10 @@ class Layout:
         return rows
 
     def lists(self, chunk: Chunk, to_place: Rows | None = None) -> Iterator[tuple[int, Chunk]]:
-        """With `to_place`, the chunk's own rows, those of the slices come with their placements."""
+        """Yields each list's rows.
+
+        Given the chunk's `Rows` in `to_place`, slices get placements.
+        """
         yield 0, chunk
         if to_place is not None and self.views:
             chunk = chunk | {f"{_PLACEMENT}{at}": c for at, c in enumerate(placements_of(to_place))}
@@ -80,7 +83,7 @@ class Layout:
 
 
 def labelled(chunk: Chunk, models: list[Scores]) -> Rows:
-    """As one group."""
+    """The chunk's rows as one group."""
     label = chunk[LABEL]
     positive, labels = roles.to_labels(Numbers(Column(LABEL, label), label, None), [], 0)
     rows = Rows(

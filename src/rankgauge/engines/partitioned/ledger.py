@@ -47,7 +47,7 @@ def unit_names(chunk: Chunk) -> list[str]:
 
 
 def entries(units: Chunk, subject: int, a: Array, b: Array, exponent: Array | int = 0) -> Chunk:
-    """For the ledger: each of these units adds a * 2^exponent and b * 2^exponent to the subject."""
+    """Ledger entries: each of these units adds a * 2^exponent and b * 2^exponent to the subject."""
     own = {_SUBJECT: np.full(len(a), subject, np.int32), _A: a, _B: b.astype(float, copy=False)}
     own[_EXPONENT] = np.full(len(a), exponent if len(a) else 0, np.int32)
     return as_units(units) | own
@@ -68,7 +68,7 @@ class _Subject:
 
 
 class Ledger:
-    """For values whose units are the same. A subject is one value of one model."""
+    """The terms of values whose units are the same. A subject is one value of one model."""
 
     def __init__(self, backend: Backend) -> None:
         self._entries = Shuffled(backend, [], {})
@@ -100,15 +100,17 @@ class Ledger:
         self._parts.append((own.parts, base.parts if is_paired else None))  # type: ignore[union-attr]
 
     def settle(self) -> None:
-        """Give every outcome that was asked for its spreads."""
+        """Gives every outcome that was asked for its spreads."""
         if not self._asked:
             return
         every = self._entries.narrowed()
         shuffle = partial(by_unit, partitions_for(every.backend, every.rows), (_A, _B))
-        parts = every.pieces().shuffle(shuffle)[0].parts()
-        totals = parts.fold(partial(_totals, self._subjects))
+        partitions = every.pieces().shuffle(shuffle)[0].partitions()
+        totals = partitions.fold(partial(_totals, self._subjects))
         scales = [(scale_of(o, None), scale_of(o, baseline)) for o, baseline in self._asked]
-        powers, moments = parts.fold(partial(_moments, self._subjects, totals, self._parts, scales))
+        powers, moments = partitions.fold(
+            partial(_moments, self._subjects, totals, self._parts, scales)
+        )
         for at, (outcome, _) in enumerate(self._asked):
             (own, base), (squares, paired_squares, units) = self._parts[at], moments[at]
             outcome.spread = spread_from(squares, scales[at][0], int(units), *_shape(powers, own))
@@ -128,7 +130,10 @@ def _shape(powers: Mapping[int, Sequence[float]], parts: _Parts) -> tuple[Array,
 
 
 def by_unit(count: int, sums: Sequence[str], chunk: Chunk) -> tuple[dict[int, Chunk], None]:
-    """A unit of many groups would crowd its part, so its rows are added up first."""
+    """Partitions by unit.
+
+    A unit of many groups would crowd its partition, so its rows are added up first.
+    """
     crowd, shuffled = _CROWDED * length(chunk) / count, by_hash(chunk, unit_names(chunk), count)
     return {to: added_up(c, sums) if length(c) > crowd else c for to, c in shuffled.items()}, None
 

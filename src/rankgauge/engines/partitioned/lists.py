@@ -1,4 +1,4 @@
-"""Sums of lists of any length: all rows of a slice, or the rows of a giant group in it."""
+"""Sums of lists of any length: all rows of a slice, or the rows of a skewed group in it."""
 
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -35,24 +35,24 @@ from rankgauge.metrics.pair import AUC, CHANCE_AUC
 from rankgauge.metrics.sums import Block, Classes, ScoreRange, surround
 
 BY_LABEL = -2
-"""In place of a model: the one that knows the labels."""
+"""The number that stands for the model which knows the labels."""
 _AUC = {0: AUC.bind({})}
 
 
 @dataclass(frozen=True)
 class Listing:
-    """Cuts a chunk into its lists. That of giant g in slice s is s * giants + g."""
+    """Cuts a chunk into its lists. That of skewed group g in slice s is s * skewed + g."""
 
     layout: Layout
-    giants: int = 0
+    skewed: int = 0
     tops: Mapping[int, int] = field(default_factory=dict)
-    """By list. If given, the weights come with their decay, in units of 2 to this power."""
+    """Each list's exponent. If given, weights come with their decay, in units of 2 to its power."""
 
     def __call__(self, chunk: Chunk) -> Iterator[tuple[int, Chunk]]:
         for slice_, of_slice in self.layout.lists(chunk):
-            by_giant = cut(of_slice, of_slice[SKEWED]) if self.giants else {0: of_slice}
-            for giant, rows in by_giant.items():
-                list_ = slice_ * (self.giants or 1) + giant
+            by_group = cut(of_slice, of_slice[SKEWED]) if self.skewed else {0: of_slice}
+            for group, rows in by_group.items():
+                list_ = slice_ * (self.skewed or 1) + group
                 if self.tops:
                     rows = rows | {WEIGHT: rescaled(*weights_in(rows), self.tops[list_])}
                     rows.pop(AGE, None)
@@ -70,7 +70,7 @@ def _listed(
     """Each row once for each list that it is in."""
     names = [LABEL, WEIGHT, *carried]
     narrow = only(chunk, [*names, AGE, SKEWED, *listing.layout.views]) | {SCORE: scores(chunk)}
-    kind = np.min_scalar_type(listing.layout.list_count * (listing.giants or 1))
+    kind = np.min_scalar_type(listing.layout.list_count * (listing.skewed or 1))
     return concatenate(
         [
             only(rows, [*names, SCORE]) | {LIST: np.full(length(rows), list_, kind)}
@@ -118,12 +118,12 @@ def _range_auc(_: int, place: int, chunk: Chunk) -> tuple[Array, float]:
 
 
 class Lists:
-    """Each answer takes some passes over the rows, and is kept."""
+    """The rows of all lists, and answers about them. Each takes some passes, and is kept."""
 
     def __init__(
         self, rows: Dataset, count: int, sample: Chunk, listing: Listing, carried: Sequence[str]
     ) -> None:
-        """`carried` are the columns, besides labels and weights, that go with the scores."""
+        """Takes in `carried` the columns, besides labels and weights, that go with the scores."""
         self.rows, self._count, self._sample, self._carried = rows, count, sample, carried
         self._plain = listing
         self._ranges: dict[tuple[int, int | None], Ranges] = {}

@@ -1,4 +1,4 @@
-"""One objective's checked rows in chunks: whole groups where they fit, and giants apart."""
+"""One objective's checked rows: whole groups in partitions, and skewed groups apart."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -24,7 +24,7 @@ from rankgauge.engines.partitioned.skewed import SkewedGroups
 from rankgauge.metrics.sums import GroupWithoutWeight
 
 type Look = Callable[[int, Any, Chunk], tuple[dict[int, Chunk], Any]]
-"""From a list, some of its groups (`Arranged` or `SkewedGroups`) and the chunk of their example rows."""
+"""Work on a list, some of its groups (`Arranged` or `SkewedGroups`) and their example rows."""
 
 
 @dataclass
@@ -36,9 +36,9 @@ class PartitionedRows:
     """All rows."""
     whole_groups: Dataset
     fragments: Shuffled
-    """The giants' rows."""
+    """The rows of the skewed groups."""
     examples: Chunk | None = None
-    """A row of each giant."""
+    """One row of each skewed group."""
     changes: tuple[Change, ...] = ()
     rider: Look | None = None
     """Work on list 0 that goes with the next look, to save a pass. It keeps nothing under 0."""
@@ -47,7 +47,7 @@ class PartitionedRows:
 
     @classmethod
     def of(cls, shuffled: Shuffled, layout: Layout, sample: Chunk) -> "PartitionedRows":
-        """From rows that are shuffled by group, if there are groups."""
+        """Takes rows that are shuffled by group, if there are groups."""
         backend = shuffled.backend
         rows = cls(
             layout, shuffled.rows, sample, shuffled.pieces(), Dataset(backend), shuffled.only([])
@@ -61,7 +61,7 @@ class PartitionedRows:
         return rows
 
     def changed(self, change: Change) -> "PartitionedRows":
-        """With other labels or scores."""
+        """The same rows with other labels or scores."""
         return PartitionedRows(
             self.layout,
             self.count,
@@ -75,47 +75,47 @@ class PartitionedRows:
 
     @cached_property
     def lists(self) -> Lists:
-        """Of all rows, whatever their groups."""
+        """The lists of all rows, whatever their groups."""
         return Lists(self.pieces, self.count, self.sample, Listing(self.layout), self.layout.units)
 
     @cached_property
-    def giant_rows(self) -> Dataset:
+    def skewed_rows(self) -> Dataset:
         rows = self.fragments.pieces()
         for change in self.changes:
             rows = rows.map(change)
         return rows
 
     @cached_property
-    def _giant_lists(self) -> Lists:
+    def _skewed_lists(self) -> Lists:
         assert self.examples is not None
         count = self.fragments.rows
         size = sample_size(self.pieces.backend, count * (1 + len(self.layout.views)))
-        sample = self.giant_rows.sample(size)
+        sample = self.skewed_rows.sample(size)
         extras = [name for name in sample if name.startswith(EXTRA)]
         listing = Listing(self.layout, length(self.examples))
-        return Lists(self.giant_rows, count, sample, listing, [*extras, *self.layout.views])
+        return Lists(self.skewed_rows, count, sample, listing, [*extras, *self.layout.views])
 
-    def giants(self, depth: int) -> Iterator[tuple[int, SkewedGroups, Chunk]]:
-        """For each slice. Without groups, all of its rows are one giant."""
+    def skewed_groups(self, depth: int) -> Iterator[tuple[int, SkewedGroups, Chunk]]:
+        """Yields each slice's skewed groups. Without groups, all of its rows are one."""
         if not self.layout.ids:
             yield 0, SkewedGroups(self.lists, [0], depth, self._answers), self.sample
         if (examples := self.examples) is None:
             return
         by_slice: dict[int, list[int]] = {}
-        for key in sorted(self._giant_lists.totals):
+        for key in sorted(self._skewed_lists.totals):
             by_slice.setdefault(key // length(examples), []).append(key)
         for slice_, keys in by_slice.items():
-            giants = SkewedGroups(self._giant_lists, keys, depth, self._answers)
+            skewed = SkewedGroups(self._skewed_lists, keys, depth, self._answers)
             own = np.array(keys) % length(examples)
-            giants.example_rows = giants.clusters = own
+            skewed.example_rows = skewed.clusters = own
             if "group_weights" in examples:
-                giants.custom_weights = examples["group_weights"][own]
-            yield slice_, giants, examples
+                skewed.custom_weights = examples["group_weights"][own]
+            yield slice_, skewed, examples
 
     def look(
         self, work: Look, depth: int, keeps: bool, slices: bool = True
     ) -> tuple[Shuffled, Any]:
-        """At every group of every list, or of list 0 alone."""
+        """Runs work on every group of every list, or of list 0 alone."""
         if rider := self.rider:
             self.rider = None
             shuffled, (found, of_rider) = self.look(
@@ -126,18 +126,18 @@ class PartitionedRows:
         shuffled, found = self.whole_groups.shuffle(
             partial(look_at, self.layout, work, depth, slices), keeps
         )
-        lists = (entry for entry in self.giants(depth) if slices or not entry[0])
-        kept, of_giants = _gathered(self.layout, work, lists)
+        lists = (entry for entry in self.skewed_groups(depth) if slices or not entry[0])
+        kept, of_skewed = _gathered(self.layout, work, lists)
         for destination, chunk in kept.items():
             shuffled += Dataset.of(shuffled.backend, chunk).shuffle(partial(_to, destination))[0]
-        return shuffled, merged(found, of_giants)
+        return shuffled, merged(found, of_skewed)
 
 
 def _both(
-    work: Look, rider: Look, list_: int, part: Any, rows: Chunk
+    work: Look, rider: Look, list_: int, groups: Any, rows: Chunk
 ) -> tuple[dict[int, Chunk], Any]:
-    kept, found = work(list_, part, rows)
-    also_kept, of_rider = ({}, None) if list_ else rider(list_, part, rows)
+    kept, found = work(list_, groups, rows)
+    also_kept, of_rider = ({}, None) if list_ else rider(list_, groups, rows)
     return kept | also_kept, (found, of_rider)
 
 
@@ -145,38 +145,38 @@ def _to(destination: int, chunk: Chunk) -> tuple[dict[int, Chunk], None]:
     return {destination: chunk}, None
 
 
-def arranged_parts(
+def arranged_groups(
     layout: Layout, depth: int, chunk: Chunk, check: bool = False
 ) -> Iterator[Arranged]:
-    """Their clusters are the example rows, at which the chunk has each group's unit."""
+    """Yields the chunk's arranged groups, whose clusters are the rows that hold their units."""
     for make in arrange(
         layout.checked_rows(chunk) if check else layout.rows(chunk), depth, track_rows=True
     ):
-        part = make()
-        part.clusters = part.example_rows
-        yield part
+        groups = make()
+        groups.clusters = groups.example_rows
+        yield groups
 
 
 def look_at(
     layout: Layout, work: Look, depth: int, slices: bool, chunk: Chunk
 ) -> tuple[dict[int, Chunk], Any]:
     to_place = layout.rows(chunk) if slices and depth and layout.views else None
-    parts = (
-        (list_, part, rows)
+    arranged = (
+        (list_, groups, rows)
         for list_, rows in (layout.lists(chunk, to_place) if slices else [(0, chunk)])
-        for part in arranged_parts(layout, depth, rows, check=not list_)
+        for groups in arranged_groups(layout, depth, rows, check=not list_)
     )
-    return _gathered(layout, work, parts)
+    return _gathered(layout, work, arranged)
 
 
 def _gathered(
-    layout: Layout, work: Look, parts: Iterator[tuple[int, Any, Chunk]]
+    layout: Layout, work: Look, arranged: Iterator[tuple[int, Any, Chunk]]
 ) -> tuple[dict[int, Chunk], Any]:
     kept: dict[int, list[Chunk]] = {}
     total = None
-    for list_, part, rows in parts:
+    for list_, groups, rows in arranged:
         try:
-            own, summary = work(list_, part, rows)
+            own, summary = work(list_, groups, rows)
         except GroupWithoutWeight as error:
             raise custom_weights.lacking(layout.rows(rows), error.args[0]) from None
         kept, total = (
@@ -188,7 +188,7 @@ def _gathered(
 
 @dataclass(frozen=True)
 class _Examples:
-    """A summary: one row of each giant, which all of its rows agree with where they must."""
+    """A summary: one row of each skewed group, which its other rows agree with where they must."""
 
     layout: Layout
     rows: Chunk
@@ -196,7 +196,7 @@ class _Examples:
     @classmethod
     def of(cls, layout: Layout, chunk: Chunk) -> "_Examples":
         if layout.check_units or "group_weights" in chunk:
-            for _ in arranged_parts(layout, 0, chunk, check=True):
+            for _ in arranged_groups(layout, 0, chunk, check=True):
                 pass
         order = np.arange(length(chunk))
         if "group_weights" in chunk:  # a weight that is missing anywhere is missing

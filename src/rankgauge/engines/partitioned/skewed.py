@@ -1,4 +1,4 @@
-"""`GroupSums` of groups that are too large for one part, from ranges of their scores."""
+"""`GroupSums` of groups that are too large for one partition, from ranges of their scores."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -62,7 +62,7 @@ def _top_ties(
 ) -> tuple[int, dict[int, Array]] | None:
     """The range's number of rows, and its ties by list.
 
-    With `listing`, a slice's ties come from the whole giant's rows, among which they rank.
+    With `listing`, a slice's ties come from the whole skewed group's rows, among which they rank.
     """
     floor = least_of(chunk[SCORE]) if unranked else None
 
@@ -73,10 +73,10 @@ def _top_ties(
 
     if listing is None:
         return len(chunk[LABEL]), {list_: ties(chunk)}
-    if list_ >= listing.giants:
+    if list_ >= listing.skewed:
         return None
     slices = listing.layout.lists(chunk, None if is_tie(place) else scored(chunk, floor))
-    return len(chunk[LABEL]), {at * listing.giants + list_: ties(rows) for at, rows in slices}
+    return len(chunk[LABEL]), {at * listing.skewed + list_: ties(rows) for at, rows in slices}
 
 
 def _unranked_rows(model: int, chunk: Chunk) -> Array:
@@ -95,12 +95,12 @@ def _tied_pairs(_: int, place: int, chunk: Chunk) -> Array:
 
 
 class SkewedGroups:
-    """Some lists, which stand where an `Arranged` part would."""
+    """Skewed groups, which stand where `Arranged` groups would."""
 
     def __init__(
         self, lists: Lists, keys: Sequence[int], depth: int, answers: dict[Any, Any]
     ) -> None:
-        """`answers` is shared by all that have the same `lists`."""
+        """Takes `answers`, which all instances with the same `lists` share."""
         self.lists, self.keys, self.depth, self._answers = lists, keys, depth, answers
         self.models = lists.listing.layout.models
         totals = self.of_each(lists.totals).T
@@ -114,7 +114,7 @@ class SkewedGroups:
         return np.array([pick(by_list[key]) for key in self.keys])
 
     def once(self, question: tuple[Any, ...], answer: Callable[[], Any]) -> Any:
-        """The answer, which takes a pass, is kept for the other slices' equal questions."""
+        """An answer that takes a pass, kept for the other slices' equal questions."""
         question = tuple(
             (q.func, q.args, *q.keywords.items()) if isinstance(q, partial) else q for q in question
         )
@@ -127,48 +127,48 @@ class SkewedGroups:
 
 
 class _Sums:
-    def __init__(self, giants: SkewedGroups, model: int) -> None:
-        self._giants, self._lists, self._model = giants, giants.lists, model
-        self.rows, self.positive_rows = giants.rows, giants.positive_rows
-        self.custom_weights = giants.custom_weights
+    def __init__(self, groups: SkewedGroups, model: int) -> None:
+        self._groups, self._lists, self._model = groups, groups.lists, model
+        self.rows, self.positive_rows = groups.rows, groups.positive_rows
+        self.custom_weights = groups.custom_weights
 
     def _by_range(self, summarise: Callable[..., Any], *options: Any) -> dict[int, dict[int, Any]]:
         def answer() -> dict[int, dict[int, Any]]:
             return self._lists.ranges(self._model).fold(partial(summarise, *options))
 
-        return dict(self._giants.once((summarise, self._model, *options), answer))
+        return dict(self._groups.once((summarise, self._model, *options), answer))
 
     def pairs(self) -> PairSums:
-        giants = self._giants
-        aucs = np.array([self._lists.auc(self._model, key) for key in giants.keys])
-        exponents = None if giants.exponents is None else (giants.exponents, giants.exponents)
+        groups = self._groups
+        aucs = np.array([self._lists.auc(self._model, key) for key in groups.keys])
+        exponents = None if groups.exponents is None else (groups.exponents, groups.exponents)
         return PairSums(
-            aucs, giants.positives, giants.negatives, self.positive_rows, self.rows, exponents
+            aucs, groups.positives, groups.negatives, self.positive_rows, self.rows, exponents
         )
 
     def graded_pairs(self) -> GradedSums:
-        giants = self._giants
-        won, lost, tied = giants.of_each(self._lists.graded_pairs(self._model)).T.copy()
-        weight = giants.negatives + giants.positives
-        return GradedSums(won, lost, tied, weight, giants.positives, giants.exponents)
+        groups = self._groups
+        won, lost, tied = groups.of_each(self._lists.graded_pairs(self._model)).T.copy()
+        weight = groups.negatives + groups.positives
+        return GradedSums(won, lost, tied, weight, groups.positives, groups.exponents)
 
     def ties(self, gain: RowTerm | None = None) -> Ties:
-        giants, depth, listing = self._giants, self._giants.depth, self._lists.listing
-        # The best order of a slice is that of its own rows. A model's is that of the whole giant.
+        groups, depth, listing = self._groups, self._groups.depth, self._lists.listing
+        # The best order of a slice is that of its own rows. A model's is that of the whole group.
         is_ideal = self._model == BY_LABEL
-        ranked_in = {key: key if is_ideal else key % listing.giants for key in giants.keys}
+        ranked_in = {key: key if is_ideal else key % listing.skewed for key in groups.keys}
         if self._model == CONSTANT_MODEL:
-            whole = giants.once((gain,), lambda: self._lists.fold(partial(_as_one_tie, gain)))
+            whole = groups.once((gain,), lambda: self._lists.fold(partial(_as_one_tie, gain)))
             found = {key: {1: (whole[key][0, 1], whole)} for key in ranked_in.values()}
         else:
             options = (gain, depth, self._model in listing.layout.unranked)
             work = partial(_top_ties, *options, None if is_ideal else listing)
-            found = giants.once(
+            found = groups.once(
                 (_top_ties, self._model, *options),
                 lambda: self._lists.ranges(self._model).fold(work),
             )
         listed = []
-        for key in giants.keys:
+        for key in groups.keys:
             above, ties = 0, []
             for place, (rows, by_list) in reversed(found[ranked_in[key]].items()):
                 if (own := by_list.get(key)) is not None:
@@ -183,7 +183,7 @@ class _Sums:
         return Ties._make([offsets, *(column.astype(np.int64) for column in counts), gains])
 
     def ideal_ties(self, gain: RowTerm | None) -> Ties:
-        return self._giants.sums_of(BY_LABEL).ties(gain)
+        return self._groups.sums_of(BY_LABEL).ties(gain)
 
     def worth_sums(self, worth: RowTerm) -> WorthSums:
         def added(by_place: dict[int, Array]) -> list[float]:
@@ -191,7 +191,7 @@ class _Sums:
             wins = np.where(list(map(is_tie, by_place)), totals * (rows - 1) / 2, wins)
             return [totals.sum(), squares.sum(), (wins + totals * (rows.cumsum() - rows)).sum()]
 
-        return WorthSums(*self._giants.of_each(self._by_range(_worth_sums, worth), added).T)
+        return WorthSums(*self._groups.of_each(self._by_range(_worth_sums, worth), added).T)
 
     def tied_pairs(self) -> Array:
         def added(by_place: dict[int, Array]) -> float:
@@ -200,14 +200,14 @@ class _Sums:
                 np.where(list(map(is_tie, by_place)), positives * (rows - positives), tied).sum()
             )
 
-        return self._giants.of_each(self._by_range(_tied_pairs), added)
+        return self._groups.of_each(self._by_range(_tied_pairs), added)
 
     def unranked_rows(self) -> Array | None:
         if self._model not in self._lists.listing.layout.unranked:
             return None
-        return self._giants.of_each(self._lists.fold(partial(_unranked_rows, self._model))).T
+        return self._groups.of_each(self._lists.fold(partial(_unranked_rows, self._model))).T
 
     def means(self, term: RowTerm) -> Array:
         work = partial(_mean, self._lists.listing.layout, self._model, term)
-        means = self._giants.once((_mean, self._model, term), lambda: self._lists.fold(work))
-        return self._giants.of_each(means, lambda mean: mean.value)
+        means = self._groups.once((_mean, self._model, term), lambda: self._lists.fold(work))
+        return self._groups.of_each(means, lambda mean: mean.value)

@@ -187,7 +187,7 @@ class BatchedLog:
         return self.batches.shuffle(work)[0], names
 
     def _add_window(self, expression: str) -> None:
-        parts = self._shuffled_by(partitioned_by(expression), plain=True)[0].parts()
+        parts = self._shuffled_by(partitioned_by(expression), plain=True)[0].partitions()
         self.batches = parts.map(partial(_with_window, self.reader, expression))
 
     def _add_column(self, name: str, keys: list[str], column: KeyedColumn) -> None:

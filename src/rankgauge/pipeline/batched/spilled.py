@@ -115,7 +115,7 @@ class _Joiner:
     def _jobs(self) -> Iterator[Any]:
         no_left, no_right = (take(example, slice(0)) for example in self._examples)
         for partition in sorted(self._left.sizes.keys() | self._right.sizes.keys()):
-            rest = right = next(_chunks(self._right.only([partition]).parts()), no_right)
+            rest = right = next(_chunks(self._right.only([partition]).partitions()), no_right)
             for left in _chunks(self._left.only([partition]).pieces()):
                 yield partial(self._job, left, right, "left")
                 if self._join.how == "full":

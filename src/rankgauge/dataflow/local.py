@@ -89,7 +89,7 @@ class Local:
             written = [(to, length(piece), *store.put(piece)) for to, piece in kept.items()]
             return length(chunk), partial(enter, written), summary
 
-        def enter(written: list[tuple[int, ...]]) -> None:
+        def enter(written: Sequence[tuple[int, ...]]) -> None:
             if written:
                 buffer.flush()  # a destination's rows stay in their order
             for entry in written:

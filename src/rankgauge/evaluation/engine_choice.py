@@ -53,13 +53,13 @@ def open_for_engine(source: Any, settings: Settings) -> "Source | SparkSource":
     return open_frame(session_of(source), source, settings)
 
 
-def _fits(request: Request, room: Callable[[], int], size: Size) -> bool:
+def _fits(request: Request, room: Callable[[], int], partitioned: bool, size: Size) -> bool:
     """Whether a log of this size can be evaluated in memory."""
     pooled = max(len(task.metrics) - len(task.per_group_metrics) for task in request.tasks)
     working = 16 + 24 * min(pooled * len(request.models), 4) + 8 * len(request.breakdowns)
     needed = size.rows * (_COPIES_IN_MEMORY * size.mean + working)
     is_small = request.settings.memory_limit is None and needed < _ALWAYS_FITS
-    return size.rows <= MOST_ROWS and (is_small or needed <= room())
+    return not partitioned and size.rows <= MOST_ROWS and (is_small or needed <= room())
 
 
 def _partitions(request: Request, size: Size, room: int, threads: int) -> tuple[int, int, int]:
@@ -102,7 +102,7 @@ def opened(
     else:
         reading = Reading(source, settings, stages)
         free = cache(partial(memory_limit.room, settings.memory_limit))
-        fits = (lambda _: False) if partitioned else partial(_fits, request, free)
+        fits = partial(_fits, request, free, partitioned)
         if fits(size := reading.size(fits)):
             yield WholeLog(reading)
             return

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pytest
 
 import rankgauge as rg
+from rankgauge.config.settings import Settings
 from rankgauge.dataflow import chunks, local, spill_store
 from rankgauge.io import sizes
 from rankgauge.io.files import scanned, streams
@@ -152,3 +153,12 @@ def test_many_threads_share_a_few_spill_files(tmp_path):
         addresses = list(pool.map(put, range(30)))
     assert {file for file, _, _ in addresses} == set(range(spill_store.MOST_FILES))
     assert store.get(addresses)["at"].tolist() == np.repeat(np.arange(30), 1_000).tolist()
+
+
+def test_spark_measures_text_and_lists(spark):
+    from rankgauge.io.spark.source import SparkSource, size_of
+
+    ids = "IF(id < 50, 'u', REPEAT('u', 500)) AS g"
+    log = spark.range(100, numPartitions=2).selectExpr("id", ids, "ARRAY_REPEAT(0.5d, 100) AS s")
+    size = size_of(SparkSource(log), Settings(), ["g", "s"], of_items=False)
+    assert (size.widest, size.largest_column) == (516 + 816, 816)

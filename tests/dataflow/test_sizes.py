@@ -46,7 +46,7 @@ def spilled_bytes(monkeypatch):
 
     def watching(self, source, rows, work, keeps):
         def watched(chunk):
-            if self._folder and "work" not in chunk:  # a join's jobs are no rows
+            if self.folder and "work" not in chunk:  # a join's jobs are no rows
                 seen.append(chunks.bytes_in(chunk))
             return work(chunk)
 

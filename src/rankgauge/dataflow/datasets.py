@@ -46,11 +46,7 @@ class Backend(Protocol):
         """The store of what the work keeps, and the sum of its summaries."""
 
     def read(
-        self,
-        stores: Sequence[Any],
-        sizes: dict[int, int],
-        whole: bool,
-        unused: Collection[str] = (),
+        self, stores: Sequence[Any], sizes: dict[int, int], whole: bool, unused: Collection[str]
     ) -> Any:
         """A source of these destinations' rows: one chunk for each if `whole`, or else any cut.
 
@@ -207,4 +203,4 @@ class Shuffled:
         if not self.sizes:
             return Dataset(self.backend)
         read = partial(self.backend.read, self.stores, dict(sorted(self.sizes.items())), whole)
-        return Dataset(self.backend, (Stream(read(), self.rows, pruned=read),))
+        return Dataset(self.backend, (Stream(read(()), self.rows, pruned=read),))

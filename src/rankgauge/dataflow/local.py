@@ -6,6 +6,7 @@ import sys
 import weakref
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import count, groupby
 from operator import itemgetter
@@ -56,18 +57,15 @@ def _give_back_memory() -> None:
         trim(0)
 
 
+@dataclass
 class Local:
-    def __init__(
-        self,
-        partition_rows: int = sys.maxsize,
-        partition_bytes: int = 0,
-        workers: int = 1,
-        folder: str | None = None,
-    ) -> None:
-        """Spills to `folder`, or without one keeps everything in memory."""
-        self.partition_rows, self.workers, self._folder = partition_rows, workers, folder
-        self._files: weakref.WeakSet[SpillFiles] = weakref.WeakSet()
-        self.partition_bytes, self._passes = partition_bytes, count(1)
+    partition_rows: int = sys.maxsize
+    partition_bytes: int = 0
+    workers: int = 1
+    folder: str | None = None
+    """The folder for spill files. Without one, everything stays in memory."""
+    _files: weakref.WeakSet[SpillFiles] = field(default_factory=weakref.WeakSet)
+    _passes: Iterator[int] = field(default_factory=partial(count, 1))
 
     def close(self) -> None:
         for file in list(self._files):
@@ -75,15 +73,15 @@ class Local:
 
     def run(self, source: Source, rows: int | None, work: Work, keeps: bool) -> tuple[Store, Any]:
         store = Store()
-        if keeps and self._folder is not None:
-            self._files.add(store := SpillFiles(self._folder))
+        if keeps and self.folder is not None:
+            self._files.add(store := SpillFiles(self.folder))
         room = max(_BUFFERED_PARTITIONS * self.partition_bytes, _LEAST_BUFFER_BYTES)
         buffer = _WriteBuffer(store, self.partition_rows, room)
 
         def one(load: Callable[[], Chunk]) -> tuple[int, Callable[[], None], Any]:
             chunk = load()
             kept, summary = work(chunk)
-            size = sum(map(bytes_in, kept.values())) if self._folder and len(kept) > 1 else None
+            size = sum(map(bytes_in, kept.values())) if self.folder and len(kept) > 1 else None
             if size is not None and size < len(kept) * _SMALL_PIECE_BYTES:
                 return length(chunk), partial(buffer.add, kept, size), summary
             written = [(to, length(piece), *store.put(piece)) for to, piece in kept.items()]
@@ -104,16 +102,16 @@ class Local:
                 keep()
                 total = merged(total, summary)
                 advance(seen)
-                if self._folder is not None:
+                if self.folder is not None:
                     gc.collect(0)  # a few objects in a cycle can hold a whole partition
         buffer.flush()
-        if self._folder is not None:
+        if self.folder is not None:
             _give_back_memory()
         return store, total
 
     @contextmanager
     def _progress(self, rows: int | None) -> Iterator[Callable[[int], None]]:
-        if self._folder is None or not (sys.stderr and sys.stderr.isatty()):
+        if self.folder is None or not (sys.stderr and sys.stderr.isatty()):
             yield lambda _: None
             return
         from rich.console import Console
@@ -124,11 +122,7 @@ class Local:
             yield partial(bar.advance, bar.add_task(title, total=rows))
 
     def read(
-        self,
-        stores: Sequence[Store],
-        sizes: dict[int, int],
-        whole: bool,
-        unused: Collection[str] = (),
+        self, stores: Sequence[Store], sizes: dict[int, int], whole: bool, unused: Collection[str]
     ) -> Source:
         def of(destination: int) -> list[tuple[int, Any]]:
             return [piece for store in stores for piece in store.pieces_of(destination)]

@@ -193,11 +193,7 @@ class Spark:
         return store, total
 
     def read(
-        self,
-        stores: Sequence[_Store],
-        sizes: dict[int, int],
-        whole: bool,
-        unused: Collection[str] = (),
+        self, stores: Sequence[_Store], sizes: dict[int, int], whole: bool, unused: Collection[str]
     ) -> Source:
         self._require_session()
         frame = reduce(lambda a, b: a.union(b), [store.frame for store in stores])

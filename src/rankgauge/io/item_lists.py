@@ -16,7 +16,7 @@ from rankgauge.runtime.errors import InputError
 
 LIST_ROW, LIST_POSITION = "list_row", "list_position"
 _PROBED_ROWS = 1_000
-_ITEMS_AT_ONCE = 1 << 20
+_ITEMS_AT_ONCE = 1 << 18
 _ITEM = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|[^\s,\[\]]+"""
 """One item of a list in brackets, as Python, NumPy or JSON writes it."""
 _NULLS = ["null", "NULL", "None", "\\N"]
@@ -63,8 +63,8 @@ def by_item(requests: Source, labels: Sequence[str]) -> Source:
             first_row += rows
 
     def of_requests(names: list[str], most: int) -> Loaders:
-        if requests.read_batches:
-            return requests.read_batches(names, most)
+        if requests.read_frames:
+            return requests.batches(names, most)
         whole = {
             name: _as_lists(name, c) if requests.holds_lists(name) else as_series(name, c)
             for name, c in requests.take(names).items()

@@ -1,6 +1,6 @@
 """Measure how many bytes a source's rows take."""
 
-from collections.abc import Sized
+from collections.abc import Mapping, Sized
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +11,7 @@ from rankgauge.columns.convert import fits_numpy
 from rankgauge.dataflow.chunks import POINTER_BYTES, bytes_of
 
 _WINDOW_BYTES, _FEW_ROWS = 1 << 24, 1_000
-_SAMPLED_STRETCHES, _SAMPLES_PER_STRETCH = 16, 32
+_SAMPLES, _SAMPLES_PER_STRETCH, _LEAST_STEP = 128, 8, 64
 
 
 @dataclass
@@ -28,7 +28,9 @@ class Size:
     def count(self, frame: pl.DataFrame) -> None:
         """Adds the source's next rows. A stretch is long, so that one large value sets no size."""
         size = sum(sizes := list(map(bytes_of, frame)))
-        self.largest_column = max(self.largest_column, max(sizes) / max(len(frame), _FEW_ROWS))
+        self.largest_column = max(
+            self.largest_column, max(sizes or [0]) / max(len(frame), _FEW_ROWS)
+        )
         self.rows += len(frame)
         self.mean += (size - self.mean * len(frame)) / max(self.rows, 1)
         rows, size = self._window = self._window[0] + len(frame), self._window[1] + size
@@ -59,18 +61,19 @@ def size_in_memory(column: Any) -> Size:
     rows = _length(column)
     if width := fixed_width(getattr(column, "dtype", None)):
         return Size(rows, width * int(np.prod(getattr(column, "shape", ())[1:])))
-    if not rows or isinstance(column, dict) or not hasattr(column, "__getitem__"):
+    if not rows or isinstance(column, Mapping) or not hasattr(column, "__getitem__"):
         return Size(rows)  # reading it will say what is wrong
-    sample = column[:: max(rows // (_SAMPLED_STRETCHES * _SAMPLES_PER_STRETCH), 1)]
-    sizes = list(
-        map(_bytes_of_value, sample.to_pylist() if hasattr(sample, "to_pylist") else sample)
-    )
+    cells = getattr(column, "iloc", column)
+    sizes = [
+        _bytes_of_value(cells[at]) for at in range(0, rows, max(rows // _SAMPLES, _LEAST_STEP))
+    ]
     stretches = np.array_split(sizes, max(len(sizes) // _SAMPLES_PER_STRETCH, 1))
     widest = max(map(np.mean, stretches))
     return Size(rows, float(np.mean(sizes)), widest, widest)
 
 
 def _bytes_of_value(value: Any) -> int:
+    value = value.as_py() if hasattr(value, "as_py") else value
     return POINTER_BYTES + _length(value) * (1 if isinstance(value, str | bytes) else 8)
 
 

@@ -79,6 +79,8 @@ class Source:
         require(names, self.names)
         if self.read_batches:
             return self.read_batches(names, most_rows)
+        if self.read_frames:
+            return batches.of_frames(self.read_frames(names), most_rows)
         columns = {name: _as_series(column) for name, column in self.read(names).items()}
         return batches.of_frames([pl.DataFrame(columns)], most_rows)
 
@@ -122,9 +124,6 @@ def _open_query(query: pl.LazyFrame) -> Source:
         count_rows,
         schema.get,
         read_frames=lambda names: of(names).collect_batches(),
-        read_batches=lambda names, most: batches.of_frames(
-            of(names).collect_batches(chunk_size=most), most
-        ),
         holds_lists=lambda name: isinstance(schema[name], pl.List | pl.Array),
     )
 

@@ -2,11 +2,14 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test cluster lint bench shapes scale coverage clean
+.PHONY: demo quick test cluster lint bench shapes scale coverage clean
 .PRECIOUS: $(VENV)/.extra-%
 
 demo: $(VENV)/.installed
 	$(BIN)/rankgauge demo
+
+quick: $(VENV)/.extra-test
+	$(BIN)/pytest --numprocesses 2 -m 'not (spark or gpu or slow)'
 
 test: $(VENV)/.extra-test
 	$(BIN)/pytest --numprocesses 2
@@ -15,7 +18,7 @@ test: $(VENV)/.extra-test
 cluster: $(VENV)/.extra-test
 	SPARK_HOME=$$($(BIN)/python -c 'import pyspark; print(pyspark.__path__[0])') \
 	SPARK_SCALA_VERSION=2.13 SPARK_MASTER='local-cluster[2,1,1024]' \
-	$(BIN)/pytest -k 'spark or shipping'
+	$(BIN)/pytest -m spark
 
 lint: $(VENV)/.extra-lint
 	$(BIN)/ruff check .

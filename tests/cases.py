@@ -70,7 +70,7 @@ CASES = {
             "metrics": _PLAIN,
             "group_weight": "value",
             "propensity": "seen",
-            "by": ["country", "item"],
+            "by": "item",
         },
         "weights": {
             "metrics": _WEIGHTED,

@@ -1,1 +1,1 @@
-"""Any input to checked arrays, once."""
+"""Convert any input to checked arrays, once."""

@@ -30,10 +30,10 @@ class Inputs:
     group_weight: Column | None = None
     age: Column | None = None
     extras: Mapping[str, Column] = field(default_factory=dict)
-    """The columns of `Needs.columns`, by key."""
+    """The extra columns that `Needs.columns` names, by key."""
     cluster: Sequence[Column] = ()
     list_length: int = 0
-    """In place of ids: each run of this many rows is a group."""
+    """If not 0, there are no ids, and each run of this many rows is a group."""
 
 
 class NoRowsError(InputError):
@@ -43,7 +43,7 @@ class NoRowsError(InputError):
 
 
 class GapError(InputError):
-    """`cause` is the message without its remedies."""
+    """A column has missing values. `cause` is the message without its remedies."""
 
     cause: str
 
@@ -56,7 +56,7 @@ def check_rows(inputs: Inputs, needs: Sequence[Needs], missing: Missing = "error
     if length > MOST_ROWS:
         raise InputError(
             f"There are {length:,} rows, over the limit of {MOST_ROWS:,} at once. Use evaluate, "
-            "which works part by part."
+            "which works partition by partition."
         )
     classes = common_width(inputs.scores, needs)
     only_ordered = all(need.label == "number" and not need.reads_values for need in needs)
@@ -113,7 +113,7 @@ def check_rows(inputs: Inputs, needs: Sequence[Needs], missing: Missing = "error
 
 
 def check_scores(column: Column, rows: Rows, needs: Sequence[Needs]) -> Scores:
-    """Other scores for rows that are checked already."""
+    """Check new scores for rows that are checked already."""
     scores = to_numbers(column, keep_order=True)
     scores = scores if rows.kept is None else scores.subset(rows.kept)
     if scores.missing is not None:
@@ -122,7 +122,7 @@ def check_scores(column: Column, rows: Rows, needs: Sequence[Needs]) -> Scores:
 
 
 def _keys(inputs: Inputs) -> tuple[Array | None, Array | None, list[tuple[Column, Array]]]:
-    """Of the groups and of the clusters, which are one array if their columns are the same."""
+    """The group keys, the cluster keys (the same array for the same columns), and missing ids."""
     known: dict[int, tuple[Array, Array | None]] = {}
     keys, gaps = group_keys(inputs.ids, known) if inputs.ids else (None, [])
     if not inputs.cluster:
@@ -198,16 +198,15 @@ def common_width(scores: Sequence[Column], needs: Sequence[Needs]) -> int:
 
 
 def _advice_on_gaps(inputs: Inputs, needs: Sequence[Needs], column: Column) -> str:
-    """The remedy that keeps a value honest depends on what the column is for."""
+    """The remedy for a column's missing values, which depends on what the column is for."""
     drop = "missing to 'drop' to leave such rows out"
     if column is inputs.label:
         zero = "give these rows the label 0, as COALESCE(label, 0) does"
         if any(need.depth for need in needs):
             return f"To keep their places in the list, {zero}; or set {drop} and move others up."
         return f"If nothing happened there, {zero}. If that is unknown, set {drop}."
-    if any(column is score for score in inputs.scores):
-        if column.width or any(need.reads_values for need in needs):
-            return f"Correct them, or set {drop}."
+    only_ranked = not (column.width or any(need.reads_values for need in needs))
+    if only_ranked and any(column is score for score in inputs.scores):
         return (
             f"If the model passed these rows over, set missing to 'unranked', which ranks them "
             f"last. If it never saw them, set {drop}."
@@ -222,7 +221,7 @@ def _rows_to_keep(
     length: int,
     advice: Callable[[Column], str],
 ) -> tuple[Array | None, dict[str, int]]:
-    """Weight 0 equals leaving the row out, so such a row may hold anything."""
+    """The rows to keep (None for all), and the drops by reason. Weight 0 excuses any value."""
     weightless = None
     if weight is not None:
         weightless = weight.unless_missing(weight.values == 0)

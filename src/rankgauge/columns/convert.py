@@ -2,24 +2,24 @@
 
 from __future__ import annotations
 
+__lazy_modules__ = ["polars"]
+
 import sys
 from collections.abc import Mapping, Set
 from dataclasses import dataclass, replace
 from itertools import accumulate
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+import polars as pl
 
 from rankgauge._types import Array
 from rankgauge.runtime.errors import InputError
 from rankgauge.runtime.threads import in_threads
 
-if TYPE_CHECKING:
-    import polars as pl
-
 LARGEST_EXACT_FLOAT = 2**53
 DEVICE_TYPES = {"cuda"}
-"""Tensors on these are evaluated there; others on the host."""
+"""The device types whose tensors are evaluated in place. Others are copied to the host."""
 _SMALLEST_CHUNK_ROWS = 10_000
 
 
@@ -28,21 +28,21 @@ class Column:
     """One input column, before it is checked for its role."""
 
     name: str
-    """As messages call it."""
+    """The column's name in messages."""
     values: Array | pl.Series
-    """Polars only for types that NumPy lacks or is slow at, such as text and decimals."""
+    """A NumPy array, or a Polars series for types that NumPy lacks or is slow at, such as text."""
     nulls: Array | None = None
-    """Marks the rows whose value is only a placeholder."""
+    """A mask of the rows whose value is only a placeholder."""
     categories: Array | None = None
-    """If given, the values are positions in it."""
+    """A categorical column's distinct values, in which `values` are positions."""
     ordered: bool = False
-    """The categories are in an order that means something."""
+    """Whether the categories' order means something."""
     width: int = 0
-    """If not 0, each row has this many values, one after another."""
+    """The number of values in each row of a matrix, stored row after row; 0 for a plain column."""
     origin: Array | None = None
     """Each row's position in the caller's input, if that is not its own."""
     rows_per_list: int = 0
-    """If not 0, this many rows are one row of the caller's matrix."""
+    """The number of rows that make up one row of the caller's matrix, or 0."""
     first_row: int | None = 0
     """Where the rows at hand start in the log; None if they are no longer in its order."""
 
@@ -63,7 +63,7 @@ class Column:
         return subset if nulls is None else _with_nulls(subset, nulls)
 
     def entries(self, rows: Array) -> Array:
-        """Where these rows' values are."""
+        """The positions in `values` of these rows' values."""
         return np.ravel(rows[:, None] * self.width + np.arange(self.width)) if self.width else rows
 
 
@@ -162,8 +162,6 @@ def _from_pandas(name: str, series: Any) -> Column:
     if nulls.all():
         return Column(name, np.zeros(len(nulls), np.int8), nulls)
     if getattr(series.dtype, "tz", None) is not None:
-        import polars as pl
-
         utc = pl.Series(series.dt.tz_convert(None).dt.as_unit("ns").to_numpy())
         zone = str(series.dtype.tz).removeprefix("UTC") or "UTC"  # an offset is as in UTC+08:00
         try:
@@ -189,8 +187,6 @@ def _from_arrow(name: str, array: Any) -> Column:
         return _from_numpy(name, np.array(array.to_pylist(), object))
     kinds = (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean)
     if not any(is_kind(array.type) for is_kind in kinds):
-        import polars as pl
-
         return _from_polars(name, pl.Series(array))
     nulls = None
     if array.null_count:
@@ -200,15 +196,11 @@ def _from_arrow(name: str, array: Any) -> Column:
 
 
 def fits_numpy(dtype: pl.DataType) -> bool:
-    import polars as pl
-
     is_number = dtype.is_integer() or dtype.is_float() or dtype == pl.Boolean
     return is_number and dtype not in (pl.Int128, pl.UInt128)
 
 
 def _from_polars(name: str, series: pl.Series) -> Column:
-    import polars as pl
-
     series = series.alias("")  # its methods would take a name like `^x$` for a pattern
     dtype = series.dtype
     if dtype == pl.Object:

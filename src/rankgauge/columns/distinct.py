@@ -16,7 +16,7 @@ MOST_SLICES = 10_000
 
 
 def slice_value(value: Any) -> str | int | float | bool | None:
-    """As JSON can hold it."""
+    """A slice's value in a type that JSON can hold."""
     value = value.item() if isinstance(value, np.generic) else value
     if isinstance(value, dt.date | dt.time):
         return value.isoformat()

@@ -1,12 +1,15 @@
-"""Group ids of any type to unsigned integer keys: equal keys for equal ids, and only for them."""
+"""Turn ids of any type into unsigned integer keys, which are equal only for equal ids."""
 
 from __future__ import annotations
 
+__lazy_modules__ = ["polars"]
+
 from collections.abc import Callable, Sequence
 from itertools import count
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+import polars as pl
 
 from rankgauge._types import Array
 from rankgauge.columns.convert import LARGEST_EXACT_FLOAT, Column, fits_numpy, is_instance
@@ -17,9 +20,6 @@ from rankgauge.kernels.jit import as_words, read_only
 from rankgauge.kernels.strings import SharedHash, number_strings
 from rankgauge.runtime.errors import InputError
 from rankgauge.runtime.threads import BLOCK_ROWS, blocks, in_threads, over_blocks, thread_count
-
-if TYPE_CHECKING:
-    import polars as pl
 
 # From this many objects on, Polars tells strings apart faster than a dict does.
 MANY_OBJECTS = 20_000
@@ -109,7 +109,7 @@ def _from_polars(name: str, series: pl.Series) -> Array:
 
 
 def _from_many_strings(text: pl.Series) -> tuple[Array, Array] | None:
-    """As `factorize`, or None if two ids share a hash."""
+    """Each string's code and each code's first row, or None if two strings share a hash."""
     views, buffers, _owner = _views_of(text)
     block_rows = max(-(-len(text) // min(thread_count(), _MOST_STRING_TABLES)), BLOCK_ROWS // 4)
     try:
@@ -121,9 +121,7 @@ def _from_many_strings(text: pl.Series) -> tuple[Array, Array] | None:
 
 
 def _views_of(text: pl.Series) -> tuple[Array, Array, Any]:
-    """As `kernels.strings` takes them, and the object that keeps the buffers alive."""
-    import polars as pl
-
+    """The views and buffer addresses for `kernels.strings`, and the object that owns them."""
     array = text.rechunk().to_arrow(compat_level=pl.CompatLevel.newest())
     assert str(array.type) == "string_view"
     _, views, *buffers = array.buffers()
@@ -153,7 +151,7 @@ def _by_checked_hash(
     examples_at: Callable[[Array], Any],
     equal: Callable[[slice, Any, Array], bool],
 ) -> tuple[Array, Array] | None:
-    """As `factorize`, or None if two ids share a hash: each row is compared with its first."""
+    """Factorize by hash and compare each row with its code's first. Returns None on a collision."""
     row_blocks, hashes = blocks(length, BLOCK_ROWS // 4), np.empty(length, np.uint64)
     in_threads(lambda rows: write_hashes(rows, hashes[rows]), row_blocks)
     codes, first_rows = factorize(hashes)
@@ -165,7 +163,7 @@ def _by_checked_hash(
 def _from_objects(name: str, items: Array) -> tuple[Array, Array | None]:
     if len(items) < MANY_OBJECTS:
         return _by_dict(name, items)
-    # Readers often make one object for each distinct id. Then each needs only one look.
+    # Readers often make one object for each distinct id, which then needs to be read only once.
     addresses = np.frombuffer(items, np.uintp)
     probe = addresses[:_PROBED_OBJECTS]
     if len(factorize(probe)[1]) < 0.99 * len(probe):
@@ -178,8 +176,6 @@ def _from_objects(name: str, items: Array) -> tuple[Array, Array | None]:
 
 def _by_value(name: str, items: Array) -> tuple[Array, Array | None]:
     if len(items) >= MANY_OBJECTS and isinstance(items[0], str):
-        import polars as pl
-
         try:
             text = pl.Series(items, dtype=pl.String)
         except (TypeError, UnicodeError):  # not all of them are plain strings
@@ -207,7 +203,7 @@ def _by_dict(name: str, items: Array) -> tuple[Array, Array | None]:
 
 
 def _combine(first: Array, second: Array) -> Array:
-    """Both columns as the digits of one number, renumbering them where that needs the room."""
+    """Pack two key columns into one, renumbering them if they would not fit 64 bits."""
     columns = [first, second]
     extents = [_extent(column) for column in columns]
     while extents[0][1] * extents[1][1] >= 2**64:

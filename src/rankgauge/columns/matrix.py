@@ -1,23 +1,23 @@
-"""Input with several values in each row: class scores, ranked lists, codes."""
+"""Convert input with several values in each row: class scores, ranked lists or codes."""
 
 from __future__ import annotations
 
+__lazy_modules__ = ["polars"]
+
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+import polars as pl
 
 from rankgauge._types import Array
 from rankgauge.columns.convert import Column, is_instance, may_be_rounded, to_column
 from rankgauge.columns.numbers import is_null
 from rankgauge.runtime.errors import InputError
 
-if TYPE_CHECKING:
-    import polars as pl
-
 
 def to_column_or_matrix(name: str, data: Any) -> Column:
-    """A shape of (n, 1) counts as a column."""
+    """A column, with a width if the data is a matrix. A shape of (n, 1) counts as a column."""
     column = _to_matrix(name, data) if holds_lists(data) else to_column(name, data)
     return replace(column, width=0) if column.width == 1 else column
 
@@ -37,8 +37,6 @@ def _to_matrix(name: str, data: Any) -> Column:
     if len(shape) > 1:
         raise InputError(f"{name} has shape {tuple(shape)}, but needs one or two dimensions.")
     if is_instance(data, "pyarrow", "Array", "ChunkedArray"):
-        import polars as pl
-
         data = pl.Series(data)
     if is_instance(data, "polars", "Series"):
         return _from_polars(name, data.alias(""))
@@ -77,8 +75,6 @@ def holds_lists(data: Any) -> bool:
 
 
 def _from_polars(name: str, series: pl.Series) -> Column:
-    import polars as pl
-
     if isinstance(series.dtype, pl.List):
         width = _common_width(name, series.list.len().cast(pl.Int64).fill_null(-1).to_numpy())
         series = series.list.to_array(width)
@@ -89,7 +85,7 @@ def _from_polars(name: str, series: pl.Series) -> Column:
 
 
 def _common_width(name: str, lengths: Array) -> int:
-    """A length of -1 stands for a null."""
+    """The length that all rows share. In `lengths`, -1 stands for a null row."""
     present = lengths[lengths >= 0]
     width = int(present[0]) if len(present) else 1
     uneven = (lengths >= 0) & (lengths != width)

@@ -14,8 +14,8 @@ class Needs:
     metric: str = ""
     """The metric's name, as messages spell it."""
     label: Literal["binary", "gain", "exponent", "number", "class", "none"] = "binary"
-    """A gain is >= 0; an exponent is a gain that 2 can be raised to; a class is a column of the
-    score matrix, or binary where scores are no matrix."""
+    """The kind of label. A gain is >= 0; an exponent is a gain that 2 can be raised to; a class
+    is a column of the score matrix, or binary where scores are no matrix."""
     score: Literal["order", "number", "probability", "logit"] = "order"
     matrix: Literal["never", "always", "either"] = "never"
     groups: bool = False
@@ -25,7 +25,7 @@ class Needs:
     columns: tuple[str, ...] = ()
     """The keys of the extra columns, each with a number for each row."""
     depth: int = 0
-    """How many of each list's top places the metric reads. Its first positive is always there."""
+    """How many of each list's top ranks the metric reads, besides its first positive."""
     bins: int | None = None
     """The number of even steps from 0 to 1 that scores are rounded down to, also in a matrix."""
 

@@ -1,23 +1,23 @@
-"""Labels, scores and weights as the kernels take them."""
+"""Convert labels, scores and weights to the numbers that the kernels take."""
 
 from __future__ import annotations
+
+__lazy_modules__ = ["polars"]
 
 import math
 import numbers
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+import polars as pl
 
 from rankgauge._types import Array
 from rankgauge.columns.convert import Column, is_instance
 from rankgauge.kernels.extremes import extremes_of
 from rankgauge.runtime.errors import InputError, counted
 from rankgauge.runtime.threads import in_long_blocks
-
-if TYPE_CHECKING:
-    import polars as pl
 
 _DIGITS_IN_A_FLOAT = 15
 _MOST_VALUES_SHOWN = 5
@@ -29,14 +29,14 @@ class Numbers:
     source: Column
     values: Array
     missing: Array | None
-    """Marks the rows with a null or NaN; None if there are none."""
+    """A mask of the rows with a null or NaN; None if there are none."""
     ranked: bool = False
-    """The values are only ranks of the source's."""
+    """Whether the values are only the ranks of the source's."""
     ends: Array | None = None
     """The lowest and the highest value, once they are known."""
 
     def unless_missing(self, marked: Array) -> Array:
-        """A missing row's value is only a placeholder, so nothing is true of it."""
+        """The mask without the missing rows, whose values are only placeholders."""
         return marked if self.missing is None else marked & ~self.missing
 
     def subset(self, rows: Array) -> Numbers:
@@ -78,7 +78,7 @@ def ends_of(values: Array) -> Array:
 
 
 def find_nans(values: Array) -> tuple[Array | None, Array | None]:
-    """Their mask; or, in the usual case that floats have none, their `ends_of`."""
+    """The mask of NaNs if there are any, and otherwise the floats' lowest and highest value."""
     if values.dtype.kind != "f" or not len(values):
         return None, None
     ends = ends_of(values)
@@ -86,7 +86,7 @@ def find_nans(values: Array) -> tuple[Array | None, Array | None]:
 
 
 def to_numbers(column: Column, *, keep_order: bool = False) -> Numbers:
-    """With `keep_order`, numbers that no machine type can tell apart become their ranks."""
+    """The column as numbers. With `keep_order`, those too precise for floats become ranks."""
     values, nulls, ranked = column.values, column.nulls, False
     if not isinstance(values, np.ndarray):
         values, ranked = _from_polars(column.name, values, keep_order)
@@ -109,8 +109,6 @@ def _not_numbers(name: str, found: object) -> InputError:
 
 
 def _from_polars(name: str, series: pl.Series, keep_order: bool) -> tuple[Array, bool]:
-    import polars as pl
-
     if not series.dtype.is_numeric():
         raise _not_numbers(name, "text" if series.dtype == pl.String else series.dtype)
     digits = getattr(series.dtype, "precision", None) or math.inf
@@ -136,7 +134,7 @@ def _from_objects(name: str, items: Array, keep_order: bool) -> tuple[Array, Arr
 
 
 def bad_values(column: Column, rule: str, values: Array, bad: Array, fix: str) -> InputError:
-    """`bad` marks entries of `values`."""
+    """The error for the entries of `values` that `bad` marks as breaking the rule."""
     found = np.unique(values[bad])
     shown = ", ".join(map(str, found[:_MOST_VALUES_SHOWN]))
     if len(found) > _MOST_VALUES_SHOWN:

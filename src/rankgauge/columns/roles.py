@@ -16,7 +16,7 @@ LARGEST_LABEL = {"exponent": 900, "gain": 2.0**900}  # sums of gains then stay f
 
 
 def _require(column: Numbers, rule: str, fix: str, allows: Callable[[Array], Array]) -> None:
-    """`allows` must describe an interval: only the extremes are tried, unless one fails."""
+    """Raise unless all values lie in the interval that `allows` tests. Extremes are tried first."""
     values = column.values
     if column.ends is None:
         column.ends = ends_of(values)
@@ -75,7 +75,7 @@ def _check_real_labels(column: Numbers, need: Needs, classes: int) -> None:
 
 
 def widened(values: Array) -> Array:
-    """Widens the types that the kernels lack, exactly; never narrows."""
+    """The values, exactly, as float32 if their type is narrower than the kernels take."""
     return values.astype(np.float32) if values.itemsize < 4 else values
 
 
@@ -112,7 +112,7 @@ def below_all_scores(
 
 
 def _rising_integers(scores: Array) -> Array:
-    """In the scores' order, with room below. Two extreme 64-bit integers then tie."""
+    """64-bit integers in the scores' order, with room below. Two extreme integers then tie."""
     least = np.iinfo(np.int64).min
     if scores.dtype.kind == "f":
         bits = (scores + np.float64(0)).view(np.int64)  # -0.0 + 0 is 0.0
@@ -123,7 +123,7 @@ def _rising_integers(scores: Array) -> Array:
 
 
 def to_weights(column: Numbers) -> Array:
-    """Finite and not negative; NaN where one is missing."""
+    """The weights, checked to be finite and not negative, with NaN where one is missing."""
     values = column.values if column.values.dtype.char in "fd" else column.values.astype(float)
     if column.missing is not None:
         values = np.where(column.missing, np.nan, values)

@@ -12,17 +12,17 @@ _PER_ROW = ("positive", "labels", "keys", "clusters", "weights", "ages", "group_
 
 @dataclass(slots=True)
 class Scores:
-    """One model's. Both arrays are matrices if the input was."""
+    """One model's scores. Both arrays are matrices if the input was."""
 
     order: Array
-    """Ordered exactly as the scores are."""
+    """Numbers that are ordered exactly as the scores are."""
     values: Array | None = None
     """The scores as machine numbers, if a metric does arithmetic on them."""
     floor: float | None = None
-    """In `order`, what only the rows without a score have."""
+    """The value that `order` holds in the rows without a score, and in no others."""
     scored_share: float = 1.0
     as_given: bool = True
-    """False if `order` holds ranks or stand-ins for missing scores."""
+    """Whether `order` holds the scores themselves, without ranks or stand-ins for missing ones."""
 
 
 @dataclass(slots=True)
@@ -31,27 +31,27 @@ class Rows:
 
     positive: Array
     labels: Array | None
-    """None if they are all 0 or 1."""
+    """The labels, or None if they are all 0 or 1."""
     models: list[Scores]
     keys: Array | None = None
     list_length: int = 0
-    """In place of keys: each run of this many rows is a group."""
+    """If not 0, there are no keys, and each run of this many rows is a group."""
     clusters: Array | None = None
     """Keys of the independent units, which hold whole groups. Without them, rows are the units."""
     weights: Array | None = None
     ages: Array | None = None
-    """In half-lives. A row's weight is multiplied by 2^-age."""
+    """Each row's age in half-lives. Its weight is multiplied by 2^-age."""
     group_weights: Array | None = None
-    """NaN where a row has none."""
+    """The custom weight of each row's group, or NaN where it has none."""
     extras: dict[str, Array] = field(default_factory=dict)
-    """The columns of `Needs.columns`, by key."""
+    """The extra columns that `Needs.columns` names, by key."""
     placements: Sequence[Array] = ()
-    """For top-K metrics in slices; see `engines.memory.placements`."""
+    """Each row's rank in its whole group, for top-K in slices; see `engines.memory.placements`."""
     id_columns: Sequence[Column] = ()
     kept: Array | None = None
     """Each row's position in the input, if rows were dropped."""
     dropped: dict[str, int] = field(default_factory=dict)
-    """By reason."""
+    """The number of dropped rows, by reason."""
 
     def __len__(self) -> int:
         return len(self.positive)
@@ -75,7 +75,7 @@ class Rows:
         return list({id(array): array for array in found if array is not None}.values())
 
     def with_arrays(self, instead: Callable[[Array], Array]) -> "Rows":
-        """The same description of other rows: each of `arrays` is replaced."""
+        """A copy in which each of `arrays` is replaced by what `instead` makes of it."""
         others = {id(array): instead(array) for array in self.arrays()}
         changes: dict[str, Any] = {name: others.get(id(getattr(self, name))) for name in _PER_ROW}
         models = [

@@ -1,4 +1,4 @@
-"""Columns back to Polars, for expressions and for tables in a report."""
+"""Convert columns back to Polars, for expressions and for tables in a report."""
 
 import numpy as np
 import polars as pl
@@ -21,7 +21,7 @@ def column_to_series(column: Column) -> pl.Series:
 
 
 def to_series(values: Array | pl.Series) -> pl.Series:
-    """Distinct values stay distinct."""
+    """The values as a Polars series, in which distinct values stay distinct."""
     if isinstance(values, pl.Series):
         return values
     if values.dtype.kind in "biuf":

@@ -39,11 +39,11 @@ class TensorRows:
     scores: Tensor
     labels: Tensor | None = None
     keys: Tensor | None = None
-    """Integers, with a column for each part of the key."""
+    """Integer ids, with a column for each component of the key."""
     weights: Tensor | None = None
     group_weights: Tensor | None = None
     list_length: int = 0
-    """In place of keys: each run of this many rows is a group."""
+    """If not 0, there are no keys, and each run of this many rows is a group."""
     extras: Mapping[str, Tensor] = field(default_factory=dict)
 
     @classmethod
@@ -62,7 +62,7 @@ class TensorRows:
 
     @property
     def width(self) -> int:
-        """0 unless the scores are a matrix."""
+        """The number of scores in each row of a matrix, or 0 for one score in each row."""
         return self.scores.shape[1] if self.scores.ndim > 1 else 0
 
     def columns(self) -> dict[str, Tensor]:
@@ -80,7 +80,7 @@ class TensorRows:
         return replace(self, keys=lists[:, None], list_length=0)
 
     def weighing(self) -> "TensorRows":
-        """Without the rows of weight 0, and without weights if the rest are 1. It waits."""
+        """The rows that weigh above 0, without weights if all are 1. Waits for the device."""
         if self.weights is None:
             return self
         rows = self
@@ -95,7 +95,7 @@ class TensorRows:
         return self.map(lambda c: c.masked_fill(rows[:, None] if c.ndim > 1 else rows, 0))
 
     def to_inputs(self) -> Inputs:
-        """On the host, under the names that `update` gives them."""
+        """The rows as columns on the host, under the names that `update` gives them."""
 
         def column(name: str, values: Tensor) -> Column:
             flat = to_column(argument_of(name), values.numpy(force=True).reshape(-1))
@@ -116,7 +116,7 @@ class TensorRows:
 
 
 def workable(values: Tensor) -> Tensor:
-    """In a type that torch can sort and compare everywhere. Ids of 64 bits keep their bits."""
+    """Values in a type that torch sorts and compares everywhere. 64-bit ids keep their bits."""
     if values.dtype in (torch.uint16, torch.uint32):
         return values.long()
     if values.dtype == torch.uint64:
@@ -132,17 +132,19 @@ def on_host(values: Tensor) -> Array:
 
 
 def suspects(rows: TensorRows, needs: Sequence[Needs]) -> Tensor:
-    """Marks the rows that break a rule. A row of weight 0 may hold anything."""
+    """A mask of the rows that break a rule. A row of weight 0 may hold anything."""
     scores, width = rows.scores, rows.width
-    fine = scores == scores
+    valid = scores == scores
     if any(need.is_share(width) for need in needs):
-        fine = (scores >= 0) & (scores <= 1)
+        valid = (scores >= 0) & (scores <= 1)
     elif any(need.score == "number" for need in needs):
-        fine = scores.isfinite()
-    rules = [fine.all(1) if width else fine]
+        valid = scores.isfinite()
+    rules = [valid.all(1) if width else valid]
     rules += [column.isfinite() for key, column in rows.extras.items() if key != PROPENSITY]
     if rows.labels is not None:
-        rules += [_fine_labels(rows.labels, n, width) for n in {n.label: n for n in needs}.values()]
+        rules += [
+            _valid_labels(rows.labels, n, width) for n in {n.label: n for n in needs}.values()
+        ]
     if (weights := rows.weights) is None:
         return ~reduce(torch.logical_and, rules)
     if all(need.weights for need in needs):
@@ -152,7 +154,7 @@ def suspects(rows: TensorRows, needs: Sequence[Needs]) -> Tensor:
     return ~reduce(torch.logical_and, rules) & (weights != 0)
 
 
-def _fine_labels(labels: Tensor, need: Needs, classes: int) -> Tensor:
+def _valid_labels(labels: Tensor, need: Needs, classes: int) -> Tensor:
     if need.is_binary(classes):
         return (labels == 0) | (labels == 1)
     values = labels.double()

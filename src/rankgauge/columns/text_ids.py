@@ -1,18 +1,18 @@
-"""Ids in text: those that are numbers, and those that are spoilt."""
+"""Find the text ids that are plain integers, that are empty, or that were rounded as numbers."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+__lazy_modules__ = ["polars"]
+
+from typing import Any
 
 import numpy as np
+import polars as pl
 
 from rankgauge._types import Array
 from rankgauge.columns.convert import Column, to_column
 from rankgauge.runtime.errors import InputError
 from rankgauge.runtime.threads import BLOCK_ROWS, over_blocks
-
-if TYPE_CHECKING:
-    import polars as pl
 
 # A spreadsheet writes 12 digits or more with an exponent, and a float keeps about 16.
 _AS_FLOAT = r"^-?(\d\.\d+[eE]\+?|\d(,\d+)?[eE]\+)0?(1[1-9]|[2-9]\d)$|^-?(9|\d\d+)\d{15}\.0+$"
@@ -44,7 +44,7 @@ def refuse_rounded(name: str, distinct: pl.Series) -> None:
 
 
 def cast_on_all_cores(text: pl.Series, kind: Any) -> pl.Series:
-    """Null where a value is not of the kind."""
+    """The text cast to `kind`, with null where a value is not of that kind."""
     if len(text) < BLOCK_ROWS:
         return text.cast(kind, strict=False)
     query = text.alias("").to_frame().lazy().cast(kind, strict=False)
@@ -52,9 +52,7 @@ def cast_on_all_cores(text: pl.Series, kind: Any) -> pl.Series:
 
 
 def plain_integers(name: str, text: pl.Series) -> Array | None:
-    """The numbers, if each id is one's only spelling, as "7" is and "007" is not."""
-    import polars as pl
-
+    """The ids as integers if all are spelled plainly, as "7" is and "007" is not; or else None."""
     first = text.head(_PROBED_IDS)
     if any(some.cast(pl.UInt64, strict=False).has_nulls() for some in (first.head(), first)):
         return None
@@ -72,7 +70,7 @@ def plain_integers(name: str, text: pl.Series) -> Array | None:
 
 
 def empty_ids(column: Column) -> Array | None:
-    """Marks the rows whose id is empty text, if there are any."""
+    """A mask of the rows whose id is empty text, or None if there are none."""
     values = column.values if column.categories is None else column.categories
     if isinstance(values, np.ndarray):
         if values.dtype.kind not in "OUT":

@@ -1,1 +1,1 @@
-"""One protocol, and three ways to hold rows: in memory, in partitions and in tensors."""
+"""The engine protocol, and its engines for rows in memory, in partitions and in tensors."""

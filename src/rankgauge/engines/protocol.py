@@ -37,7 +37,7 @@ class RowInfluences:
     slice: int
     outcomes: Sequence[Outcome]
     terms: Sequence[Callable[[Block], Terms]]
-    """A function of some rows for each model. That of an undefined outcome is not called."""
+    """For each model, a function from rows to terms. It is not called for an undefined outcome."""
     keep: bool = False
     """Whether the influences are kept, whatever the query says."""
 
@@ -56,7 +56,7 @@ class Engine(Protocol):
     def per_group(self, metrics: Metrics) -> Outcomes: ...
 
     def pooled(self, metrics: Metrics, bins: int | None) -> Outcomes:
-        """The metrics of ranges of scores, which are first rounded down to `bins` steps."""
+        """The outcomes of pooled metrics. With `bins`, scores are first rounded down to those."""
 
     def row_totals(self, metrics: Metrics) -> dict[int, BySubject[Totals]]:
         """The sums of per-row metrics, by slice."""

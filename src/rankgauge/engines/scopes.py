@@ -33,10 +33,10 @@ def _unsettled(engine: Engine, metrics: Metrics) -> Outcomes:
     by_scope: dict[type, Metrics] = {}
     for at, metric in metrics.items():
         by_scope.setdefault(type(metric.definition), {})[at] = metric
-    return _joined([_SCOPES[scope](engine, chosen) for scope, chosen in by_scope.items()])
+    return _merged([_SCOPES[scope](engine, chosen) for scope, chosen in by_scope.items()])
 
 
-def _joined(parts: Sequence[Outcomes]) -> Outcomes:
+def _merged(parts: Sequence[Outcomes]) -> Outcomes:
     for part in parts[1:]:
         for slice_, outcomes in part.items():
             parts[0].setdefault(slice_, {}).update(outcomes)
@@ -58,7 +58,7 @@ def _per_row(engine: Engine, metrics: Metrics) -> Outcomes:
 
 
 def _pooled(engine: Engine, metrics: Metrics) -> Outcomes:
-    return _joined(
+    return _merged(
         [
             engine.pooled({at: m for at, m in metrics.items() if m.needs.bins == bins}, bins)
             for bins in dict.fromkeys(metric.needs.bins for metric in metrics.values())

@@ -12,7 +12,7 @@ _LEAST_EXPONENT = -1000
 
 
 def top_exponent(weights: Array | None, ages: Array | None = None) -> int | None:
-    """The power of two that the heaviest row weighs; None if rows are not weighted."""
+    """The power of two just above the heaviest row's weight; None if rows are not weighted."""
     if ages is not None:
         return math.ceil(float(np.max((0 if weights is None else np.frexp(weights)[1]) - ages)))
     return None if weights is None else max(math.frexp(float(weights.max()))[1], _LEAST_EXPONENT)

@@ -1,4 +1,4 @@
-"""Loops over plain arrays: no policy and no messages.
+"""Numba loops over plain arrays, without policy or messages.
 
 A kernel uses only code and constants of this package, since the cache watches no other files.
 Indices are unsigned, which spares Numba's check for negative ones and lets loops vectorise.

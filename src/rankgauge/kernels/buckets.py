@@ -1,4 +1,4 @@
-"""Deal rows into buckets that fit the cache, keeping their order within each bucket."""
+"""Scatter rows into buckets that fit the cache, keeping their order within each bucket."""
 
 from collections.abc import Callable
 from itertools import pairwise
@@ -20,12 +20,12 @@ _FEWEST_ROWS_PER_THREAD = 50_000
 _SAMPLES_PER_RANGE = 32
 _SCORE_GRID_BITS = 16
 _HUGE_PAGE_BYTES = 1 << 21
-# Marks a value as the first of its kind, for `Buckets.gather`.
+# Flags the code in a key's first row, for `Buckets.gather`.
 FIRST = uint32(1 << 31)
 
 
 class Buckets:
-    """Where each row goes. The layout does not depend on the number of threads.
+    """A layout of rows in buckets, which does not depend on the number of threads.
 
     With labels, each bucket has two halves, its negatives and then its positives, which saves
     moving the labels.
@@ -36,19 +36,19 @@ class Buckets:
     ) -> None:
         """`choose(block, out)` writes the bucket, below 2^bits, of each row in a block."""
         threads = min(thread_count(), max(1, rows // _FEWEST_ROWS_PER_THREAD))
-        self._stretches = blocks(rows, -(-rows // threads))
+        self._row_blocks = blocks(rows, -(-rows // threads))
         self._half_of = np.empty(rows, np.uint16)
 
-        def sizes_in(stretch: slice) -> Array:
-            choose(stretch, self._half_of[stretch])
+        def sizes_in(span: slice) -> Array:
+            choose(span, self._half_of[span])
             sizes = np.zeros(2 << bits, uint64)
-            _tally(self._half_of[stretch], None if labels is None else labels[stretch], sizes)
+            _tally(self._half_of[span], None if labels is None else labels[span], sizes)
             return sizes
 
-        sizes = np.stack(in_threads(sizes_in, self._stretches), axis=1)
+        sizes = np.stack(in_threads(sizes_in, self._row_blocks), axis=1)
         self._starts = sizes.cumsum().reshape(sizes.shape) - sizes
         self.bounds = np.append(self._starts[:, 0], uint64(rows)).astype(uint32)
-        """Of the halves in a scattered column, laid out like the cells of groups."""
+        """Where each half starts in a scattered column, laid out like the bounds of `cells`."""
 
     def spans(self) -> list[slice]:
         """Each bucket's place in a scattered column."""
@@ -74,13 +74,13 @@ class Buckets:
             for at in range(0, 2 * len(columns), 4):
                 _scatter(self._half_of[rows], starts.copy(), *moves[at : at + 4])
 
-        self._for_each_stretch(move)
+        self._for_each_block(move)
         return copies
 
     def gather(self, codes: Array, count: int) -> tuple[Array, Array]:
         """Scattered codes in the rows' order, and for each code the row marked with `FIRST`."""
         column, first_rows = np.empty_like(codes), np.empty(count, uint32)
-        self._for_each_stretch(
+        self._for_each_block(
             lambda rows, starts: _gather(
                 self._half_of[rows], starts.copy(), codes, column[rows], rows.start, first_rows
             )
@@ -91,15 +91,15 @@ class Buckets:
         """A scattered column in the rows' order."""
         column = _empty_like(scattered)
         words, out = as_words(scattered), as_words(column)
-        self._for_each_stretch(
+        self._for_each_block(
             lambda rows, starts: _gather(
                 self._half_of[rows], starts.copy(), words, out[rows], rows.start, None
             )
         )
         return column
 
-    def _for_each_stretch(self, work: Callable[[slice, Array], None]) -> None:
-        in_threads(lambda job: work(*job), list(zip(self._stretches, self._starts.T, strict=True)))
+    def _for_each_block(self, work: Callable[[slice, Array], None]) -> None:
+        in_threads(lambda job: work(*job), list(zip(self._row_blocks, self._starts.T, strict=True)))
 
 
 def split_bounds(bounds: Array, rows: int, step: int = 1) -> list[Array]:
@@ -111,7 +111,7 @@ def split_bounds(bounds: Array, rows: int, step: int = 1) -> list[Array]:
 
 
 def _empty_like(column: Array) -> Array:
-    """A large array lies on whole huge pages, or its ends would be mapped 4 kB at a time."""
+    """An empty array. A large one lies on whole huge pages, or its ends take 4 kB faults."""
     if column.nbytes < 16 * _HUGE_PAGE_BYTES:
         return np.empty_like(column)
     padded = np.empty(column.nbytes + 2 * _HUGE_PAGE_BYTES, np.uint8)
@@ -137,7 +137,7 @@ def by_code(codes: Array, count: int) -> Buckets:
 
 
 def by_few_keys(keys: Array, known: Array, labels: Array) -> Buckets | None:
-    """A bucket for each of up to 256 `known` keys; None if there is another."""
+    """A bucket for each of up to 256 `known` keys, or None if some key is not among them."""
     are_known: list[bool] = []
     layout = Buckets(
         len(keys),
@@ -163,9 +163,9 @@ def by_score(scores: Array, labels: Array | None = None) -> Buckets:
     steps = np.diff((floors - low) >> shift, prepend=0, append=((high - low) >> shift) + 1)
     range_of = np.repeat(np.arange(1 << bits, dtype=np.uint16), steps)
 
-    def choose(stretch: slice, out: Array) -> None:
+    def choose(span: slice, out: Array) -> None:
         for block in blocks(len(out)):
-            _look_up(rising_bits(scores[stretch][block]), low, high, shift, range_of, out[block])
+            _look_up(rising_bits(scores[span][block]), low, high, shift, range_of, out[block])
 
     return Buckets(len(scores), bits, labels, choose)
 
@@ -183,7 +183,7 @@ def _hash_buckets(keys: Array, bits: uint64, out: Array) -> None:
 
 @kernel
 def _find_keys(keys: Array, known: Array, out: Array) -> bool:
-    """Write each key's position among the known ones, unless one is not there."""
+    """Write each key's position among the known ones. Returns False if one is not there."""
     guesses = np.zeros(1 << 16, np.uint8)
     for at in range(len(known)):
         guesses[_short_hash(uint64(known[at]))] = at

@@ -1,4 +1,4 @@
-"""Arrange a part's columns into cells: group after group, its negatives and then its positives.
+"""Arrange a partition's columns into cells: each group's negatives, and then its positives.
 
 `bounds` has two entries for each group and a last one: group g's negatives lie from bounds[2g],
 its positives from bounds[2g + 1], up to bounds[2g + 2].
@@ -16,7 +16,7 @@ _TILE_ROWS = 128
 def from_codes(
     codes: Array, group_count: int, labels: Array, columns: list[Array]
 ) -> tuple[Array, list[Array]]:
-    """The bounds and the arranged columns, for rows with dense group codes. Spoils the codes."""
+    """The bounds and the arranged columns, for rows with dense group codes. Overwrites `codes`."""
     bounds = np.zeros(2 * group_count + 1, uint32)
     _count_cells(codes, labels, bounds)
     arranged = [np.empty_like(column) for column in columns]
@@ -26,7 +26,7 @@ def from_codes(
 
 
 def from_runs(starts: Array, labels: Array, columns: list[Array]) -> tuple[Array, list[Array]]:
-    """The same for contiguous groups; `starts` ends with the number of rows."""
+    """The bounds and the arranged columns, for contiguous groups. `starts` includes the end."""
     bounds = np.empty(2 * len(starts) - 1, uint32)
     bounds[::2] = starts
     arranged = [np.empty_like(column) for column in columns]

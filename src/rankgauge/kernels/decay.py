@@ -1,4 +1,4 @@
-"""Row weights on a scale of their own for each stretch of rows, so that none underflows."""
+"""Scale row weights separately in each segment of rows, so that none underflows."""
 
 import math
 
@@ -13,7 +13,7 @@ _MOST_HALVINGS = 1000
 
 
 def rescale(weights: Array | None, ages: Array | None, starts: Array) -> tuple[Array, Array]:
-    """`(w, e)`: a row of stretch s weighs w * 2^e[s], and each stretch's largest w is near 1.
+    """Returns `(w, e)`: a row of segment s weighs w * 2^e[s], and s's largest w is near 1.
 
     A row weighs its weight, which is above 0, times 2^-age.
     """
@@ -26,13 +26,13 @@ def rescale(weights: Array | None, ages: Array | None, starts: Array) -> tuple[A
 def _rescale(
     weights: Array | None, ages: Array | None, starts: Array, scaled: Array, exponents: Array
 ) -> None:
-    for stretch in range(len(exponents)):
-        rows = range(uint64(starts[stretch]), uint64(starts[stretch + 1]))
+    for segment in range(len(exponents)):
+        rows = range(uint64(starts[segment]), uint64(starts[segment + 1]))
         top = -math.inf
         for i in rows:
             power = 0 if weights is None else math.frexp(weights[i])[1]
             top = max(top, power - (0.0 if ages is None else ages[i]))
-        exponent = exponents[stretch] = math.ceil(top) if len(rows) else 0
+        exponent = exponents[segment] = math.ceil(top) if len(rows) else 0
         for i in rows:
             mantissa, power = (1.0, 0) if weights is None else math.frexp(weights[i])
             halvings = (exponent - power) + (0.0 if ages is None else ages[i])

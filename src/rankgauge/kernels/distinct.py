@@ -146,7 +146,7 @@ def _number(
 
 @kernel
 def partition_keys(keys: Array, salt: uint64, count: uint64, out: Array) -> None:
-    """One of `count` destinations for each key, by a mix that the buckets and tables do not use."""
+    """Write one of `count` partitions for each key, by a hash that no bucket or table uses."""
     for i in range(len(keys)):
         state = keys[i] + salt * uint64(0x9E3779B97F4A7C15)
         state = (state ^ (state >> uint64(30))) * uint64(0xBF58476D1CE4E5B9)

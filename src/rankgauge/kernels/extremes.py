@@ -7,7 +7,7 @@ from rankgauge.kernels.jit import as_words, kernel, read_only
 
 
 def extremes_of(floats: Array) -> Array:
-    """Of float32 or float64 values. If there is a NaN, one of the two is NaN.
+    """The lowest and the highest of float32 or float64 values. With a NaN, one of them is NaN.
 
     Loops over integers vectorise, whatever NaNs they stand for. As integers, floats above 0 rise
     and those below fall, and a NaN lies beyond the infinity of its sign.

@@ -19,7 +19,7 @@ _BLOCK_ROWS = 1024
 
 
 def group_pairs(scores: Array, labels: Array, weights: Array | None, starts: Array) -> Array:
-    """The three weights (rows) of each group (columns); `starts` ends with the number of rows."""
+    """Each group's (columns) concordant, discordant and tied weight. `starts` includes the end."""
     counts = np.empty((3, len(starts) - 1))
     # Small counts are exact in float32, of which a vector holds twice as many.
     factors = np.ones(len(scores), np.float32) if weights is None else weights
@@ -36,17 +36,19 @@ def group_pairs(scores: Array, labels: Array, weights: Array | None, starts: Arr
 def pairs_in_label_order(
     labels: Array, ranks: Array, distinct: int, weights: Array | None
 ) -> tuple[Array, Array]:
-    """The three weights, from rising labels and their scores' ranks; and each rank's weight."""
+    """The concordant, discordant and tied weight of rows in label order, and that of each rank."""
     levels = max(distinct - 1, 0).bit_length()
     tree = np.zeros(2 << levels, float if weights is None else complex)
     counts = np.zeros((3, len(labels) // _BLOCK_ROWS + 1))
-    _sweep(labels, ranks, None if weights is None else _in_two_parts(weights), levels, tree, counts)
+    _sweep(
+        labels, ranks, None if weights is None else _split_weights(weights), levels, tree, counts
+    )
     leaves = tree[1 << levels :][:distinct]
     return counts.sum(axis=1), leaves.real + leaves.imag
 
 
-def _in_two_parts(weights: Array) -> Array:
-    """As complex numbers: whole steps, which add up exactly, and a rest too small to drift."""
+def _split_weights(weights: Array) -> Array:
+    """Split weights into an exactly summable real part and an imaginary rest too small to drift."""
     step = np.ldexp(1.0, max(int(np.frexp(weights.max(initial=0))[1]) - 22, -1000))
     whole = np.floor(weights / step) * step
     return np.asarray(whole + 1j * (weights - whole))
@@ -83,7 +85,7 @@ def _compare_all(
 def _sweep(
     labels: Array, ranks: Array, weights: Array | None, levels: int, tree: Array, counts: Array
 ) -> None:
-    """`tree` is a heap over the ranks, which holds the weight of the rows of lower labels."""
+    """Count pairs label by label. `tree`, a heap over the ranks, holds the lower labels' weight."""
     one, first_leaf = uint64(1), uint64(1 << levels)
     start = uint64(0)
     while start < len(labels):

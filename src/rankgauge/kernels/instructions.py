@@ -33,7 +33,7 @@ def _prefetch(_: Any, address: Any) -> Any:
 
 
 def _prefetch_next_line(_: Any, array: Any, index: Any) -> Any:
-    """The processor's own prefetcher cannot follow hundreds of positions at once."""
+    """Prefetch the next cache line, since the processor cannot follow hundreds of positions."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         data = context.make_array(array)(context, builder, arguments[0]).data
@@ -60,10 +60,10 @@ def _count_below(_: Any, scores: Any, start: Any, stop: Any, score: Any) -> Any:
         array, (first, end, value) = context.make_array(scores), arguments[1:]
         array, row = array(context, builder, arguments[0]), context.get_value_type(scores.dtype)
         vector, bits = ir.VectorType(row, LANES), ir.IntType(LANES)
-        query = _declared(
+        used_lanes = _declared(
             builder, "llvm.umin.i64", _INT64, [builder.sub(end, first), _INT64(LANES)]
         )
-        mask = builder.trunc(builder.sub(builder.shl(_INT64(1), query), _INT64(1)), bits)
+        mask = builder.trunc(builder.sub(builder.shl(_INT64(1), used_lanes), _INT64(1)), bits)
         place, loaded = builder.gep(array.data, [first]), cgutils.alloca_once(builder, vector)
         is_inside = builder.icmp_unsigned("<=", builder.add(first, _INT64(LANES)), array.nitems)
         with builder.if_else(is_inside, likely=True) as (inside, at_the_end):
@@ -71,7 +71,7 @@ def _count_below(_: Any, scores: Any, start: Any, stop: Any, score: Any) -> Any:
                 builder.store(
                     builder.load(builder.bitcast(place, vector.as_pointer()), align=1), loaded
                 )
-            with at_the_end, cgutils.for_range(builder, query) as loop:
+            with at_the_end, cgutils.for_range(builder, used_lanes) as loop:
                 lane = builder.load(builder.gep(place, [loop.index]))
                 builder.store(
                     builder.insert_element(builder.load(loaded), lane, loop.index), loaded

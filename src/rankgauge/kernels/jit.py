@@ -1,4 +1,4 @@
-"""The one compile policy."""
+"""How kernels are compiled and cached, and the array views that keep their signatures few."""
 
 import hashlib
 from collections.abc import Callable, Iterator

@@ -14,7 +14,7 @@ from rankgauge.kernels.sorting import sort_cells
 
 # Comparing all pairs beats a sort while the smaller class has at most this many rows.
 DIRECT_CLASS_ROWS = 192
-# It also keeps plain sums of weights accurate.
+# The limit on a directly compared group's rows also keeps plain sums of weights accurate.
 DIRECT_GROUP_ROWS = 1 << 14
 
 
@@ -32,7 +32,7 @@ def group_aucs(scores: Array, bounds: Array) -> tuple[Array, Array, Array]:
 def weighted_group_aucs(
     scores: Array, weights: Array, bounds: Array, totals: Array
 ) -> tuple[Array, Array]:
-    """The first two of `group_aucs`, given each cell's total weight.
+    """Each group's weighted AUC, and its sizes as in `group_aucs`, given each cell's weight.
 
     A weight is only ever multiplied by a share of a total, so tiny weights cannot underflow.
     """
@@ -61,9 +61,9 @@ def weigh_cells(weights: Array, bounds: Array) -> Array:
 def weigh_clicks(
     worth: Array, bounds: Array, offsets: Array, above: Array, rows: Array, gains: Array
 ) -> Array:
-    """Over each group's positives: their worth, its square, and it times the rows outscored.
+    """Three sums over each group's positives: worth, its square, and worth times rows outscored.
 
-    The last four are of all ties (see `ties`), whose gains are that worth.
+    The last four arguments list all ties (see `ties`), with that worth as their gains.
     """
     sums = np.empty((3, len(offsets) - 1))
     _weigh_clicks(worth, bounds, offsets, above, rows, gains, sums)
@@ -276,7 +276,7 @@ def _add_row(
     weights: Array | None,
     row: int | uint64,
 ) -> tuple[float, float, float, float]:
-    """To a score's weights of negatives and of positives, each with its error."""
+    """Add a row to its score's weights of negatives and of positives, each with its error."""
     of_negatives = (0.0, 0.0) if is_new else (sums[0], sums[1])
     of_positives = (0.0, 0.0) if is_new else (sums[2], sums[3])
     total, error = of_positives if is_positive else of_negatives

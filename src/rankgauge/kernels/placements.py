@@ -1,4 +1,4 @@
-"""Where each row stands among the rows of the other class."""
+"""DeLong's placements: where each row's score stands among the rows of the other class."""
 
 from numpy import uint64
 
@@ -10,7 +10,7 @@ from rankgauge.kernels.sorting import sorted_order
 def place_rows(
     scores: Array, weights: Array | None, bounds: Array, below: tuple[float, float], out: Array
 ) -> None:
-    """For each row of one range of scores: twice the other class's weight below it, plus that tied.
+    """Write twice the other class's weight below each row of a score range, plus that tied.
 
     The range is laid out like one group (see `cells`). `below` has the weights of the negatives
     and of the positives in lower ranges. `out` may share its memory with the scores or weights.
@@ -50,7 +50,7 @@ def _place(
 def write_auc_terms(
     labels: Array, halves: Array, weights: Array | None, by_class: Array, a: Array, b: Array
 ) -> None:
-    """With its class's row (x, y, z), a row has b = x * weight and a = b * (y + z * halves)."""
+    """Write b = x * weight and a = b * (y + z * halves), with (x, y, z) from the row's class."""
     for i in range(len(labels)):
         class_ = uint64(labels[i] != 0)
         b[i] = by_class[class_, 0] * (1.0 if weights is None else weights[i])

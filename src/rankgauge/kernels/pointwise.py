@@ -1,4 +1,4 @@
-"""One pass over the rows, with sums in float64 and no temporary arrays."""
+"""Loops that read each row once, with sums in float64 and no temporary arrays."""
 
 from numpy import float64, uint64
 
@@ -11,7 +11,7 @@ _BLOCK_ROWS = 8192
 
 @kernel
 def mark_positives(labels: Array, out: Array) -> bool:
-    """Gives whether all labels are 0 or 1."""
+    """Mark the labels above 0. Returns whether all labels are 0 or 1."""
     others = False
     for i in range(len(labels)):
         out[i] = labels[i] > 0

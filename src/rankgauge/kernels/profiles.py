@@ -16,7 +16,7 @@ def add_to_steps(
     shift: uint32,
     totals: Array,
 ) -> None:
-    """A step of the rising `words` gets its negatives' weight, its positives', and its scores."""
+    """Add up, for each step of the `words`, its negatives' and positives' weight and its scores."""
     for cell in range(len(bounds) - 1):
         for i in range(uint64(bounds[cell]), uint64(bounds[cell + 1])):
             step, weight = uint64((words[i] - low) >> shift), 1.0 if weights is None else weights[i]
@@ -26,7 +26,7 @@ def add_to_steps(
 
 @kernel
 def write_group_means(scores: Array, weights: Array | None, bounds: Array, means: Array) -> None:
-    """Equal scores have exactly that mean, so that groups which tie still do."""
+    """Write each group's mean score, exactly for equal scores, so that tied groups stay tied."""
     for group in range(len(means)):
         start, stop = uint64(bounds[2 * group]), uint64(bounds[2 * group + 2])
         first = float(scores[start])

@@ -28,7 +28,7 @@ def sorted_order(scores: Array) -> tuple[Array, Array]:
 
 
 def direction_of(scores: Array) -> int:
-    """1 if many scores never fall, -1 if they never rise, and otherwise 0."""
+    """1 if the scores never fall, -1 if they never rise; otherwise, or if they are few, 0."""
     if len(scores) < _FEWEST_TO_LOOK_AT:
         return 0
     is_rising = scores[0] <= scores[-1]
@@ -48,7 +48,7 @@ def dense_ranks(scores: Array) -> tuple[Array, int]:
 def sort_cells(
     scores: Array, companion: Array | None, bounds: Array, groups: Array
 ) -> tuple[Array, Array | None]:
-    """With the cells of these groups (see `cells`) in rising order of score. Spoils nothing."""
+    """The scores and their companion, with these groups' cells sorted. The inputs are kept."""
     given = scores
     for start, middle, stop in bounds[2 * groups[:, None] + np.arange(3)].tolist():
         for cell in (slice(start, middle), slice(middle, stop)):
@@ -90,7 +90,7 @@ def _pack(rising: Array, words: Array) -> None:
 
 @kernel
 def _unpack(words: Array, scores: Array, ordered: Array) -> bool:
-    """Leave only the rows in `words`. False if finishing the order would take too long."""
+    """Leave only row numbers in `words`. Returns False if the sort would take too long."""
     for i in range(len(words)):
         words[i] &= uint64(0xFFFFFFFF)
         ordered[i] = scores[words[i]]

@@ -1,4 +1,4 @@
-"""Number strings where they lie, in Arrow's layout of views.
+"""Number the distinct strings of an Arrow string-view array, without copying them.
 
 A view is two words. The first has the length and the first four bytes. The second has the rest of
 up to 12 bytes, or else a buffer's number and a place in it. `buffers` has the buffers' addresses.
@@ -25,7 +25,7 @@ class SharedHash(Exception):
 
 
 def number_strings(views: Array, buffers: Array, codes: Array) -> Array:
-    """Write each row's code, counted up in order of appearance. Gives each code's first row."""
+    """Write each row's code, counted up in order of appearance. Returns each code's first row."""
     table, examples = np.zeros((0, 2), uint64), np.empty((0, 2), uint64)
     scratch, done, count = np.empty((3, _STEP_ROWS), uint64), 0, 0
     first_rows = np.empty(len(views), uint32)
@@ -44,7 +44,7 @@ def number_strings(views: Array, buffers: Array, codes: Array) -> Array:
 
 @kernel
 def _slot_of(table: Array, hash_: uint64) -> uint64:
-    """The one with this hash, or a free one. A slot has a hash, and its code plus 1."""
+    """The slot with this hash, or a free one. A slot holds a hash, and its code plus 1."""
     last = uint64(len(table) - 1)
     slot = hash_ & last
     while table[slot, 1] and table[slot, 0] != hash_:
@@ -62,7 +62,7 @@ def _move_entries(smaller: Array, table: Array) -> None:
 
 @kernel
 def _last_word(address: uint64, length: uint64) -> uint64:
-    """It overlaps the one before. A short string's bytes are its whole view."""
+    """The address of a string's last word, which may overlap the one before or end its view."""
     return address + (length if length > _INLINE_BYTES else _VIEW) - _WORD
 
 
@@ -87,7 +87,10 @@ def _number(
     lengths: Array,
     hashes: Array,
 ) -> tuple[int, int]:
-    """Stops when `examples`, each code's address and length, is full. -1 codes: a shared hash."""
+    """Number rows until `examples`, each code's address and length, is full.
+
+    Returns the rows done and the number of codes, which is -1 if two strings share a hash.
+    """
     views_at, table_at = uint64(views.ctypes.data), uint64(table.ctypes.data)
     examples_at = uint64(examples.ctypes.data)
     while done < len(views) and count + _STEP_ROWS <= len(examples):

@@ -23,7 +23,7 @@ WHOLE_LIST = 2**31
 class Ties(NamedTuple):
     offsets: Array
     above: Array
-    """The rows with a higher score."""
+    """How many of the group's rows have a higher score."""
     rows: Array
     positives: Array
     gains: Array
@@ -32,7 +32,7 @@ class Ties(NamedTuple):
 def list_ties(
     scores: Array, gains: Array | None, bounds: Array, depth: int, floor: Any = None
 ) -> Ties:
-    """Each group's first tie, and those that reach into its top `depth`; none of score `floor`.
+    """List each group's first tie, and those that reach its top `depth`, except at score `floor`.
 
     Without `gains`, a positive gains 1.
     """
@@ -70,7 +70,7 @@ def _list_ties(
     tie_positives: Array,
     tie_gains: Array,
 ) -> None:
-    """Few positives are ranked by counting. Of many, the next is searched for, or lies sorted."""
+    """Fill the ties. Few positives are ranked by counting, many by a search or in sorted order."""
     one, count = uint64(1), uint64(0)
     row_at, size_at = np.empty(direct_ties, uint64), np.empty(direct_ties, uint64)
     gain_at = np.empty(direct_ties)

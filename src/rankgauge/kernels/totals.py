@@ -1,4 +1,4 @@
-"""Add up the groups of a part."""
+"""Add up the groups of a partition."""
 
 import numpy as np
 from numpy import uint64
@@ -16,7 +16,7 @@ def add_groups(
 ) -> tuple[float, float, int]:
     """The sums of the three columns, over the groups that no mask excludes.
 
-    `excluded` has a row for each mask and is spoilt. `counts` gets the number of groups that each
+    `excluded` has a row for each mask and is overwritten. `counts` gets how many groups each
     mask is the first to exclude.
     """
     out = excluded[0]

@@ -9,7 +9,7 @@ from rankgauge.kernels.jit import kernel, summing_kernel
 
 @kernel
 def add_by_unit(codes: Array, a: Array, b: Array, totals: Array) -> None:
-    """`totals` has a row for each unit, so that both of its sums share a cache line."""
+    """Add terms to their unit's row of `totals`, where both sums share a cache line."""
     for i in range(len(codes)):
         unit = uint64(codes[i])
         totals[unit, 0] += a[i]
@@ -20,7 +20,7 @@ def add_by_unit(codes: Array, a: Array, b: Array, totals: Array) -> None:
 def write_influences(
     a: Array, b: Array, value: float, weight: float, absolute_weight: float, out: Array
 ) -> tuple[float, float, float, float]:
-    """Each unit's u = e / sqrt(1 - h). Gives the sums of h^1.5, h^2, h^3 and u h."""
+    """Write each unit's u = e / sqrt(1 - h). Returns the sums of h^1.5, h^2, h^3 and u h."""
     rooted = squared = cubed = crossed = 0.0
     for i in range(len(out)):
         share = abs(b[i]) / absolute_weight
@@ -34,7 +34,7 @@ def write_influences(
 
 @summing_kernel
 def summed_squares(values: Array, subtracted: Array | None, scale: float) -> float:
-    """In units of `scale`, so that the squares of huge or tiny values are finite and above 0."""
+    """The sum of squares in units of `scale`, which keeps them from overflow and underflow."""
     total = 0.0
     for i in range(len(values)):
         scaled = (values[i] if subtracted is None else values[i] - subtracted[i]) / scale

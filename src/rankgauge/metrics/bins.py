@@ -1,4 +1,4 @@
-"""Rising bins for scores in NumPy arrays or tensors: even ones, or fine ones for any scale."""
+"""Put scores in arrays or tensors into rising bins: even ones, or fine ones for any scale."""
 
 import numpy as np
 
@@ -22,10 +22,10 @@ def _bits(number: float) -> int:
 
 
 def _steps_from_zero(sizes: Array) -> Array:
-    """A float32's bits rise like its logarithm. No term falls as the size grows.
+    """The fine bin of each absolute value, which never falls as the value grows.
 
-    Every doubling gets 64 bins. Those from 1e-6 to 32 get 8,192 more, and each halving of the
-    distance to 1 gets 128, for confident probabilities.
+    A float32's bits rise like its logarithm. Every doubling gets 64 bins. Those from 1e-6 to 32 get
+    8,192 more, and each halving of the distance to 1 gets 128, for confident probabilities.
     """
     int32 = library_of(sizes).int32
     bits, to_one = sizes.view(int32), (1 - sizes).clip(2.0**-25, 0.5).view(int32)
@@ -38,6 +38,6 @@ FINE_BINS = 2 * _ZERO + 1
 
 
 def fine_bin(scores: Array) -> Array:
-    """For float32 scores without a NaN."""
+    """Each score's bin among `FINE_BINS`, for float32 scores without a NaN."""
     signs = scores.view(library_of(scores).int32) >> 31 | 1
     return _ZERO + signs * _steps_from_zero(abs(scores))  # type: ignore[no-any-return]

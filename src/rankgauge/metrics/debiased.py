@@ -39,7 +39,7 @@ def _debiased_gauc(group: GroupSums, clip: float | None) -> GroupValues:
             difference[np.abs(difference) < _ROUNDING * products] = 0
         values = ratio(won, weight)
     left_out = [("no_positives", group.positive_rows == 0), ("no_pairs", rows == 1)]
-    return GroupValues(values, rows, left_out, [weight], totals=won, objection=_misfit)
+    return GroupValues(values, rows, left_out, [weight], totals=won, why_undefined=_misfit)
 
 
 DEBIASED_GAUC = PerGroup(

@@ -60,7 +60,7 @@ class Definition:
     def bind(self, given: Mapping[str, object], text: str | None = None) -> "Metric":
         """The metric with these parameters. None stands for a parameter's default."""
         try:
-            return _remembered(id(self), self, text or self.name, **given)
+            return _bound_cached(id(self), self, text or self.name, **given)
         except TypeError:  # a value that cannot be hashed; the checks will name it
             return _bound(id(self), self, text or self.name, **given)
 
@@ -78,7 +78,7 @@ class PerRow(Definition):
     compute: Callable[Concatenate[Block, ...], Totals]
     row_terms: RowTerms | None = None
     is_light: bool = False
-    """Whether it makes no temporary arrays unless a parameter is set, so that blocks may be large."""
+    """Whether blocks may be large, as it makes no temporary arrays unless a parameter is set."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -95,9 +95,9 @@ class Pooled(Definition):
 
     compute: Callable[Concatenate[ScoreRange, ...], Totals]
     row_terms: RowTerms | None = None
-    """Its block has each row's placement in place of its score; see `kernels.placements`."""
+    """The rows' terms, from a block with placements for scores; see `kernels.placements`."""
     reads_rows: bool = True
-    """False saves a pass if the metric reads only a range's weights and its `auc`."""
+    """Whether the metric reads more than a range's weights and its `auc`. False saves a pass."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -120,7 +120,7 @@ class OneVsRest(Definition):
 
     binary: Definition
     compute: Callable[..., bool]
-    """It says whether each class weighs its rows, rather than 1."""
+    """A function of the parameters that says whether each class weighs its rows, rather than 1."""
     has_interval = True
 
 
@@ -150,7 +150,7 @@ def _bound(_: int, definition: Definition, text: str, /, **given: object) -> "Me
     return Metric(definition, options, text, needs)
 
 
-_remembered = lru_cache(maxsize=256, typed=True)(_bound)  # small calls are often repeated
+_bound_cached = lru_cache(maxsize=256, typed=True)(_bound)  # small calls are often repeated
 
 
 @dataclass(frozen=True)
@@ -187,7 +187,7 @@ type Metrics = dict[int, Metric]
 
 
 def depth_of(metrics: Iterable[Metric]) -> int:
-    """The largest K."""
+    """The largest K among the metrics."""
     return min(max((metric.needs.depth for metric in metrics), default=0), WHOLE_LIST)
 
 

@@ -83,7 +83,7 @@ def _gpnr(group: GroupSums) -> GroupValues:
         [sums.discordant],
         None if sums.exponents is None else 2 * sums.exponents,
         totals=sums.concordant,
-        objection=_without_denominator,
+        why_undefined=_without_denominator,
     )
 
 

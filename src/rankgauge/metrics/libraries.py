@@ -1,4 +1,4 @@
-"""What NumPy and torch spell differently, so that a formula is written once for both."""
+"""Operations that NumPy and torch spell differently, so that a formula is written once."""
 
 import sys
 from typing import Any
@@ -13,14 +13,14 @@ def library_of(values: Array) -> Any:
 
 
 def as_float64(values: Any) -> Array:
-    """A new array."""
+    """A float64 copy of an array or a tensor."""
     if isinstance(values, np.ndarray):
         return values.astype(np.float64)
     return values.to(library_of(values).float64, copy=True)  # type: ignore[no-any-return]
 
 
 def one_of_each_row(matrix: Any, columns: Any) -> Array:
-    """As a matrix of one column."""
+    """Each row's entry in its given column, as a matrix of one column."""
     if isinstance(matrix, np.ndarray):
         return np.take_along_axis(matrix, columns.astype(np.intp)[:, None], axis=1)
     return matrix.gather(1, columns.long()[:, None])  # type: ignore[no-any-return]

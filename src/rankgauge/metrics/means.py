@@ -23,8 +23,8 @@ _NO_EXPONENT = -(2**60)  # below that of any product of weights
 _UNDERFLOW = -2200
 _TIE = 1e-12  # sums in another order may differ by this much
 
-Objection = Callable[[float, float], str | None]
-"""From the two sums, why their ratio is no value of the metric; None if it is one."""
+WhyUndefined = Callable[[float, float], str | None]
+"""A function that says why the two sums' ratio is no value of the metric; None if it is one."""
 
 
 def describe_left_out(counts: Mapping[str, int]) -> str:
@@ -32,13 +32,13 @@ def describe_left_out(counts: Mapping[str, int]) -> str:
 
 
 def times_power_of_two(values: Array, exponents: Array | int) -> Array:
-    """Exponents above 0 are those of groups that do not count."""
+    """The values times 2^exponents, capped at 2^0: only groups that do not count lie above it."""
     return np.asarray(np.ldexp(values, np.clip(exponents, _UNDERFLOW, 0).astype(np.int32)))
 
 
 @dataclass(slots=True)
 class GroupMean:
-    """A summary. `total` and `weight` are in units of 2^exponent."""
+    """A grouped metric's summary. `total` and `weight` are in units of 2^exponent."""
 
     total: float
     weight: float
@@ -46,12 +46,12 @@ class GroupMean:
     rows_used: int
     groups_used: int
     left_out: dict[str, int]
-    objection: Objection | None
+    why_undefined: WhyUndefined | None
     wins: tuple[int, int] | None = None
 
     def __add__(self, other: "GroupMean") -> "GroupMean":
         exponent = max(self.exponent, other.exponent)
-        mine, theirs = (math.ldexp(1, part.exponent - exponent) for part in (self, other))
+        mine, theirs = (math.ldexp(1, side.exponent - exponent) for side in (self, other))
         return GroupMean(
             self.total * mine + other.total * theirs,
             self.weight * mine + other.weight * theirs,
@@ -59,7 +59,7 @@ class GroupMean:
             self.rows_used + other.rows_used,
             self.groups_used + other.groups_used,
             {reason: count + other.left_out[reason] for reason, count in self.left_out.items()},
-            self.objection,
+            self.why_undefined,
             self.wins
             and other.wins
             and (self.wins[0] + other.wins[0], self.wins[1] + other.wins[1]),
@@ -70,32 +70,32 @@ class GroupMean:
         if not self.groups_used:
             note: str | None = f"every group is left out ({describe_left_out(left_out)})"
         else:
-            note = self.objection(self.total, self.weight) if self.objection else None
+            note = self.why_undefined(self.total, self.weight) if self.why_undefined else None
         value = math.nan if note else self.total / self.weight
         return Outcome(value, self.rows_used, note, self.groups_used, left_out, wins=self.wins)
 
 
 @dataclass(slots=True)
 class GroupValues:
-    """A grouped metric in each group of a part, and which groups count towards its mean."""
+    """A grouped metric's value in each group of a partition, and which groups count."""
 
     values: Array
     rows: Array
     left_out: list[tuple[str, Array]]
-    """Reasons, with a mask of the groups. A group is listed under the first one that applies."""
+    """Each reason to leave groups out, with their mask. A group counts under its first reason."""
     weight_factors: Sequence[Array] = ()
-    """A group weighs the product of these; 1 if there are none."""
+    """The factors of each group's weight. Without any, a group weighs 1."""
     weight_exponents: Array | None = None
-    """If given, times 2 to this power."""
+    """The powers of 2 by which the weights are multiplied, if any."""
     totals: Array | None = None
-    """Value times weight, for a metric with one factor that may be 0 where this is not."""
-    objection: Objection | None = None
+    """Each group's value times weight, for a metric whose one factor may be 0 where this is not."""
+    why_undefined: WhyUndefined | None = None
 
     def used(self) -> Array:
         return ~reduce(np.logical_or, [groups for _, groups in self.left_out])
 
     def subset(self, groups: Array) -> "GroupValues":
-        """Of groups that are all used."""
+        """The values of the groups at these positions, which must all be used."""
 
         def chosen(column: Array | None) -> Array | None:
             return None if column is None else column.take(groups)
@@ -110,7 +110,7 @@ class GroupValues:
         )
 
     def terms(self) -> tuple[Array, Array, int]:
-        """`(a, b, e)`: a used group adds a * 2^e to the numerator and b * 2^e to the denominator.
+        """The terms `(a, b, e)`: a used group adds a * 2^e to the total and b * 2^e to the weight.
 
         The scale e suits the used groups, however tiny or huge their weights are.
         """
@@ -144,7 +144,9 @@ class GroupValues:
         for (reason, _), count in zip(self.left_out, counts.tolist(), strict=True):
             left_out[reason] = count
             groups_used -= count
-        return GroupMean(total, weight, exponent, rows_used, groups_used, left_out, self.objection)
+        return GroupMean(
+            total, weight, exponent, rows_used, groups_used, left_out, self.why_undefined
+        )
 
 
 def count_wins(groups: GroupValues, baseline: GroupValues) -> tuple[int, int]:
@@ -160,15 +162,15 @@ def count_wins(groups: GroupValues, baseline: GroupValues) -> tuple[int, int]:
 
 @dataclass(slots=True)
 class KeptPart:
-    """What a per-group table needs of one part."""
+    """What a per-group table needs of one partition."""
 
     example_rows: Array | None
     rows: Array
     positive_rows: Array
     values: dict[tuple[int, int], GroupValues]
-    """By the positions of the metric and of the model."""
+    """The groups' values, by the positions of the metric and of the model."""
 
 
 def ratio(numerators: Array, denominators: Array) -> Array:
-    """NaN where the denominator is 0."""
+    """The quotients, with NaN where the denominator is 0."""
     return np.asarray(numerators / np.where(denominators == 0, np.nan, denominators))

@@ -43,14 +43,14 @@ def _share_won(won: float, positives: float, negatives: float) -> float | str:
 
 
 def _auc(scores: ScoreRange, thresholds: int | None) -> Totals:
-    """A positive beats every negative of the lower ranges, and a share of those in its own."""
+    """One range's sums: a positive beats all negatives of lower ranges, and some in its own."""
     negatives, positives = scores.own
     beaten = (scores.below.negatives + scores.auc() * negatives) / (scores.total.negatives or 1)
     return Totals([positives * beaten, positives, negatives], scores.rows, _share_won)
 
 
 def _auc_terms(placed: Block, totals: Totals, thresholds: int | None) -> Terms:
-    """Here b is half of a row's share of its class, and a = e + auc * b.
+    """The rows' terms of AUC's interval: b is half a row's share of its class, a = e + auc * b.
 
     A row's placement is the share of the other class that it is rightly ordered against, and e is
     its share of its own class times (placement - auc).

@@ -47,7 +47,7 @@ class Number:
     default: float | None
     explanation: str
     is_share: bool = True
-    """Above 0 and at most 1."""
+    """Whether the number must be above 0 and at most 1."""
 
     def check(self, value: object) -> float:
         number = math.nan

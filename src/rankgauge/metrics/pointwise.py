@@ -39,7 +39,7 @@ def probability_needs(logits: bool, negative_sampling_rate: float | None) -> Nee
 
 
 def probabilities(scores: Array, logits: bool, negative_sampling_rate: float | None) -> Array:
-    """A new array."""
+    """The scores as float64 probabilities in a new array, corrected for negative sampling."""
     chances = as_float64(scores)
     if logits:
         with np.errstate(over="ignore"):
@@ -51,7 +51,7 @@ def probabilities(scores: Array, logits: bool, negative_sampling_rate: float | N
 
 
 def on_scale(scores: Array, **scale: Any) -> Array:
-    """`probabilities`, but arrays that already are that stay in their own type."""
+    """The scores as probabilities. An array that needs no conversion is returned as it is."""
     is_plain = isinstance(scores, np.ndarray) and not any(scale.values())
     return scores if is_plain else probabilities(scores, **scale)
 
@@ -78,7 +78,7 @@ def _mean(block: Block, total: float) -> Totals:
 
 
 def _terms(block: Block, a: Array, b: Array | None, weight: float) -> Terms:
-    """From each row's terms before its weight; b is 1 if it is not given."""
+    """The rows' weighted terms, from their unweighted ones. b is 1 if it is not given."""
     a = a.astype(np.float64, copy=False)
     b = np.ones(len(a)) if b is None else b.astype(np.float64, copy=False)
     if block.weights is None:
@@ -96,7 +96,7 @@ def _terms_of(term: Callable[..., Array], block: Block, totals: Totals, **option
 
 
 def mean_over_rows(term: Callable[..., Array]) -> dict[str, Any]:
-    """The keywords of a `PerRow` definition that is the weighted mean of a term, with an interval."""
+    """The keywords that make a `PerRow` metric the weighted mean of a term, with an interval."""
     return {"compute": partial(_mean_of, term), "row_terms": partial(_terms_of, term)}
 
 
@@ -130,7 +130,7 @@ def _log_loss_terms(block: Block, totals: Totals, **scale: Any) -> Terms:
 
 
 def _constant_losses(positives: float, negatives: float, eta: float) -> tuple[float, float, float]:
-    """Of always predicting the mean label: on a negative, on a positive, and in all."""
+    """The loss of always predicting the mean label: on a negative, on a positive, and in all."""
     rate = min(max(positives / (positives + negatives), eta), 1 - eta)
     on_negative, on_positive = -math.log1p(-rate), -math.log(rate)
     return on_negative, on_positive, positives * on_positive + negatives * on_negative
@@ -192,7 +192,7 @@ def _mean_error(loss: str) -> dict[str, Any]:
     return mean_over_rows(partial(_errors, loss)) | {"compute": partial(_mean_gap, loss)}
 
 
-def _right(block: Block, threshold: float | None, top_k: int | None, **scale: Any) -> Array:
+def _correct(block: Block, threshold: float | None, top_k: int | None, **scale: Any) -> Array:
     scores = block.scores
     if scores.ndim == 1:
         if top_k is not None:
@@ -283,7 +283,7 @@ ACCURACY = PerRow(
     ),
     needs=_accuracy_needs,
     takes_tensors=True,
-    **mean_over_rows(_right),
+    **mean_over_rows(_correct),
 )
 UNIQUE_RATIO = Distinct(
     name="unique_ratio",

@@ -22,7 +22,7 @@ _ARGUMENT = re.compile(r"""\s*(?P<name>\w+)\s*=\s*(['"]?)(?P<value>[^'"=\s]+)\2\
 
 
 def definition_of(name: str) -> Definition:
-    """The array functions' names work too."""
+    """The definition with this name. The array functions' names work too."""
     known = name.lower().removesuffix("_at_k").replace("normalized_entropy", "ne")
     if known not in REGISTRY:
         raise unknown_name("metric", name, REGISTRY)
@@ -30,7 +30,7 @@ def definition_of(name: str) -> Definition:
 
 
 def parse_metric(text: str, defaults: Mapping[str, object] | None = None) -> Metric:
-    """`defaults` replace the declared ones, for the metrics that have such parameters."""
+    """The metric that `text` names. `defaults` replace those of the parameters that it has."""
     match = _NAME.fullmatch(text) if isinstance(text, str) else None
     if not match:
         raise _malformed(text)

@@ -1,7 +1,7 @@
-"""The seam between engines and metrics.
+"""The sums that engines compute, and the summaries and outcomes that metrics make of them.
 
-An engine computes sums for the groups of one part. A metric reduces them to a summary of bounded
-size. Summaries of different parts add up, in any order, to the summary of the whole log.
+An engine computes sums for one partition's groups. A metric reduces them to a summary of bounded
+size. Summaries of different partitions add up, in any order, to the summary of the whole log.
 """
 
 import math
@@ -21,23 +21,23 @@ from rankgauge.metrics.libraries import as_float64
 
 @dataclass(slots=True)
 class PairSums:
-    """For binary labels. Here and below, an array has an entry for each group of a part."""
+    """Pair sums for binary labels. Here and below, an array has an entry for each group."""
 
     auc: Array
-    """NaN where the group lacks a class."""
+    """Each group's AUC, or NaN where it lacks a class."""
     positives: Array
     negatives: Array
     """The classes' total weights: their row counts, if rows are not weighted."""
     positive_rows: Array
     rows: Array
     exponents: tuple[Array, Array] | None = None
-    """If given, `positives` and `negatives` are in units of 2 to these powers."""
+    """The powers of 2 that are the units of `positives` and `negatives`, if they are scaled."""
     tied: Array | None = None
     """The pairs with equal scores, if they were counted on the way."""
 
 
 def pair_sums(scores: Array, weights: Array | None, bounds: Array) -> PairSums:
-    """From scores and float64 weights that are arranged in cells."""
+    """Each group's pair sums, from scores and float64 weights that are arranged in cells."""
     if weights is None:
         auc, sizes, tied = pairs.group_aucs(scores, bounds)
         return PairSums(auc, sizes[0], sizes[1], sizes[0], sizes[2], tied=tied)
@@ -48,21 +48,21 @@ def pair_sums(scores: Array, weights: Array | None, bounds: Array) -> PairSums:
 
 @dataclass(slots=True)
 class GradedSums:
-    """For real labels: the weights of the pairs whose labels differ."""
+    """Pair sums for real labels: the weights of the pairs whose labels differ."""
 
     concordant: Array
     discordant: Array
     tied: Array
     weight: Array
     positive_weight: Array
-    """Of the rows."""
+    """The weight of the positive rows. `weight` is that of all rows."""
     exponents: Array | None = None
-    """If given, row weights are in units of 2 to this power."""
+    """The power of 2 that is the unit of each group's row weights, if they are scaled."""
 
 
 @dataclass(slots=True)
 class Block:
-    """Some rows. For a metric that `takes_tensors`, the columns may be tensors."""
+    """A block of rows. For a metric that `takes_tensors`, the columns may be tensors."""
 
     labels: Array
     scores: Array
@@ -112,7 +112,7 @@ class GroupSums(Protocol):
     def graded_pairs(self) -> GradedSums: ...
 
     def ties(self, gain: RowTerm | None = None) -> Ties:
-        """The positives' ties, down to the call's largest depth. By default a row gains its label."""
+        """The positives' ties, down to the call's largest K. By default a row gains its label."""
 
     def ideal_ties(self, gain: RowTerm | None) -> Ties:
         """The ties of a model that orders rows by their labels."""
@@ -184,7 +184,7 @@ class ScoreRange:
 def surround(
     ranges: Sequence[ScoreRange], below: Classes = NO_WEIGHT, above: Classes = NO_WEIGHT
 ) -> None:
-    """Tells each of these rising ranges the weights below and above it, given those beyond all."""
+    """Tell each of these rising ranges the weights below and above it, given those beyond all."""
     for side, beyond, in_order in (("below", below, ranges), ("above", above, ranges[::-1])):
         for scores in in_order:
             setattr(scores, side, beyond)
@@ -198,28 +198,28 @@ class PooledPairs:
     concordant: float
     discordant: float
     tied: float
-    """In score, but not in label."""
+    """The weight of the pairs that tie in score but not in label."""
     all_pairs: float
     rows: int
     sampled: int | None = None
 
 
 type PairCounter = Callable[[Callable[[int], int | None], int], PooledPairs]
-"""A function of the sample's size for a number of rows (None for no sample), and of the seed."""
+"""A function that weighs pairs, given the sample's size by row count (None: exact) and a seed."""
 
 
 class GroupWithoutWeight(Exception):
-    """Its argument is the group's position in the part. Only the engine knows the group's id."""
+    """A used group has no custom weight. The argument is its position; the engine knows its id."""
 
 
 @dataclass(slots=True)
 class Terms:
-    """What rows, groups or units add to the two sums of a ratio; see `uncertainty`."""
+    """What rows, groups or units add to the two sums of a ratio; see `stats.uncertainty`."""
 
     a: Array
     b: Array
     weight: float | None = None
-    """For some of the rows: the sum of b over all of them. No row's b is below 0."""
+    """The sum of b over all rows, if these terms are only a block's. No row's b is below 0."""
 
 
 @dataclass(slots=True)
@@ -234,12 +234,12 @@ class Influence:
 
 @dataclass(slots=True)
 class Pending:
-    """In place of an influence whose units are elsewhere: a sum of an engine's subjects."""
+    """A stand-in for an influence whose units are in partitions: a sum of an engine's subjects."""
 
     parts: list[tuple[float, int]]
-    """Coefficients and subjects."""
+    """The sum's terms, each a coefficient and a subject."""
     ask: Callable[["Outcome", "Outcome"], None]
-    """Has the engine give an outcome its spreads later. It takes the baseline's too."""
+    """A function that has the engine set an outcome's spreads later, given the baseline's too."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -248,7 +248,7 @@ class Spread:
     units: int
     effective_units: float
     effective_by_pairs: float
-    """The same where a unit's weight grows with the square of its rows."""
+    """The effective units where a unit's weight grows with the square of its rows."""
     tilt: float
     """The part of the standard error that goes with the denominator, signed as the value moves."""
 
@@ -264,10 +264,10 @@ class Outcome:
     beside: Mapping[str, float] | None = None
     """Figures that are reported with the value, such as its chance level."""
     influence: Influence | Pending | None = None
-    """Only until the spreads are settled."""
+    """The units' influences, kept only until the spreads are computed."""
     spread: Spread | None = None
     paired: Spread | None = None
-    """Of the difference from the first model."""
+    """The spread of the difference from the first model."""
     wins: tuple[int, int] | None = None
     """The used groups in which this model beats the first, and those in which it is beaten."""
 

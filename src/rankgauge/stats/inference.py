@@ -1,4 +1,4 @@
-"""From a standard error to an interval, a test and a verdict."""
+"""Turn a standard error into an interval or a paired test."""
 
 import math
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ class Interval:
     high: float = math.nan
     std_error: float = math.nan
     note: str | None = None
-    """Why there is none."""
+    """The reason that there is no interval."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,7 +36,7 @@ class PairedTest:
 
 
 def interval_of(value: float, spread: Spread, confidence: float, metric: Metric) -> Interval:
-    """Of one model's value."""
+    """The confidence interval of one model's value."""
     freedom, bounds = _freedom(spread, metric), metric.definition.bounds
     if metric.weighs_pairs:
         freedom = min(freedom, spread.effective_by_pairs)
@@ -74,7 +74,7 @@ def _has_rare_class(spread: Spread, metric: Metric) -> bool:
 
 
 def _freedom(spread: Spread, metric: Metric) -> float:
-    """A rare class with half of the weight has nearly all variance, and a quarter of the units."""
+    """The degrees of freedom. With a rare class, which has nearly all variance, a quarter count."""
     return max(spread.effective_units / (4 if _has_rare_class(spread, metric) else 1) - 1, 1)
 
 

@@ -1,11 +1,16 @@
 """Estimate each position's chance of being examined, under the position-based click model."""
 
+__lazy_modules__ = ["scipy.sparse", "scipy.sparse.csgraph", "scipy.sparse.linalg"]
+
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array, diags_array
+from scipy.sparse.csgraph import connected_components
+from scipy.sparse.linalg import spsolve
 
 from rankgauge._types import Array
 from rankgauge.runtime.errors import InputError
@@ -25,19 +30,19 @@ class Cells(NamedTuple):
 
 
 type Fold = Callable[[Callable[[Cells], Any]], Any]
-"""Adds up a summary over parts that hold whole pairs. None if there are no cells."""
+"""A function that adds up a summary over partitions of whole pairs; None if there are no cells."""
 
 
 @dataclass(frozen=True)
 class Fit:
-    """An entry for each position, from the top."""
+    """Estimated propensities. Each array has an entry for each position, from the top."""
 
     propensities: Array
     pools: Array
-    """Positions with too few clicks of their own share a number, and an estimate."""
+    """Each position's pool. Positions with too few clicks share a pool, and an estimate."""
     rows: Array
     clicks: Array
-    """Those that the estimate rests on."""
+    """The clicks that the estimate rests on."""
 
 
 def from_click_rates(fold: Fold, count: int, top: float, min_clicks: int) -> Fit:
@@ -48,7 +53,7 @@ def from_click_rates(fold: Fold, count: int, top: float, min_clicks: int) -> Fit
 
 
 def from_repeated_pairs(fold: Fold, count: int, top: float, min_clicks: int) -> Fit:
-    """From the pairs that were seen at several of `count` places.
+    """Estimate propensities from the pairs that were seen at several of `count` positions.
 
     A pair's relevance is unknown, but given its clicks, where they fell depends only on the
     propensities. Fitting that is unbiased even where each pair was shown only twice.
@@ -84,21 +89,17 @@ def _pools(clicks: Array, min_clicks: int, among: str) -> Array:
 
 
 def _pairs_by_pools(pools: Array, cells: Cells, values: Array) -> Any:
-    from scipy.sparse import csr_array
-
     shape = (int(cells.pairs.max()) + 1, int(pools[-1]) + 1)
     return csr_array((values, (cells.pairs, pools[cells.places])), shape)
 
 
 def _links(pools: Array, cells: Cells) -> Any:
-    """Above 0 where a pair was clicked in one pool and shown in another."""
+    """A matrix of pools, above 0 where a pair was clicked in one and shown in the other."""
     clicked, shown = (_pairs_by_pools(pools, cells, c) for c in (cells.clicks, cells.rows))
     return clicked.T @ shown
 
 
 def _require_connected(links: Any) -> None:
-    from scipy.sparse.csgraph import connected_components
-
     if connected_components(links > 0, connection="strong")[0] > 1:
         raise InputError(
             "This log cannot identify the propensities: some positions share no clicked "
@@ -108,7 +109,7 @@ def _require_connected(links: Any) -> None:
 
 
 def _expectation(pools: Array, logarithms: Array, cells: Cells) -> tuple[float, Array, Any]:
-    """The log-likelihood, each pool's expected clicks, and what their covariance lacks of that."""
+    """The log-likelihood, each pool's expected clicks, and the products in their covariance."""
     of_pairs = np.bincount(cells.pairs, cells.clicks)
     exposure = cells.rows * np.exp(logarithms)[pools][cells.places]
     totals = np.bincount(cells.pairs, exposure)
@@ -122,9 +123,6 @@ def _maximize(fold: Fold, pools: Array, clicks: Array) -> Array:
 
     Newton's steps get there in a few passes over the cells.
     """
-    from scipy.sparse import diags_array
-    from scipy.sparse.linalg import spsolve
-
     logarithms, step, best = np.zeros(len(clicks)), np.zeros(len(clicks)), -np.inf
     for _ in range(_MOST_ROUNDS):
         likelihood, expected, products = fold(partial(_expectation, pools, logarithms + step))

@@ -18,11 +18,11 @@ from rankgauge.kernels.units import summed_squares, write_influences
 from rankgauge.metrics.sums import Influence, Outcome, Pending, Spread, Terms
 
 ROUNDING = 1e-13
-"""Relative to the values, a difference or a standard error this small is only rounding."""
+"""The size, relative to the values, below which a difference or standard error is rounding."""
 
 
 def influence_of(units: Terms, value: float, keys: Array | None = None) -> Influence:
-    """From the terms of all units."""
+    """The influences on a value, from the terms of all units."""
     a, b = read_only(units.a), read_only(units.b)
     u, weight = np.empty(len(b)), float(b.sum())
     absolute_weight = weight if b.min() >= 0 else float(np.abs(b).sum())
@@ -48,7 +48,7 @@ def effective_units(powers: Sequence[float] | Array) -> Array:
 def combination(
     parts: Sequence[tuple[float, Influence | Pending | None]],
 ) -> Influence | Pending | None:
-    """Of a sum of values times coefficients. A unit that a part lacks counts as 0 there."""
+    """The influence on a sum of values times coefficients. A unit that one lacks counts 0 there."""
     if any(part is None for _, part in parts):
         return None
     if pending := [(factor, part) for factor, part in parts if isinstance(part, Pending)]:

@@ -14,11 +14,11 @@ from rankgauge.metrics.sums import Block, PairCounter, PooledPairs
 from rankgauge.runtime.threads import in_threads
 
 type Fetch = Callable[[Array], Block]
-"""The rows at these positions."""
+"""A function that gives the rows at some positions."""
 
 
 def counter_of(rows: int, exact: Callable[[], Array], fetch: Fetch | None) -> PairCounter:
-    """Without `fetch`, the exact weights stand in for any sample."""
+    """A `PairCounter` that caches its counts. Without `fetch`, it is exact and never samples."""
 
     @cache
     def counted(size: int | None, seed: int) -> PooledPairs:
@@ -35,10 +35,10 @@ def counter_of(rows: int, exact: Callable[[], Array], fetch: Fetch | None) -> Pa
 
 
 def joined_pairs(within: Array, across: Array, table: Array) -> Array:
-    """The concordant, discordant and tied weight of all pairs, from its three parts.
+    """The concordant, discordant and tied weight of all pairs, added up from three kinds of pair.
 
-    A pair lies `within` one range of scores; or else `across` those, in one range of labels; or else
-    it is settled by the `table` of the weight in each range of labels (rows) and of scores.
+    A pair lies `within` one range of scores; or else `across` those, in one range of labels; or
+    else it is settled by the `table` of the weight in each range of labels (rows) and of scores.
     """
     of_lower_labels = np.vstack([np.zeros(table.shape[1]), table[:-1].cumsum(axis=0)])
     behind = of_lower_labels.cumsum(axis=1)[:, :-1]
@@ -48,7 +48,7 @@ def joined_pairs(within: Array, across: Array, table: Array) -> Array:
 
 
 def exact_pairs(rows: Block) -> Array:
-    """The three weights. Rows are cut into ranges, so that all the work fits the cache."""
+    """The concordant, discordant and tied weight. Rows are cut into ranges that fit the cache."""
     labels, scores, weights = rows.labels, rows.scores, rows.weights
     by_label = buckets.by_score(labels)
     labels, scores, *moved = by_label.scatter(
@@ -65,9 +65,9 @@ def exact_pairs(rows: Block) -> Array:
     range_count = len(by_score.spans())
 
     def across_score_ranges(span: slice) -> tuple[Array, Array]:
-        part_weights = moved[0][span] if moved else None
+        range_weights = moved[0][span] if moved else None
         return pairs_in_label_order(
-            labels[span], by_score.bucket_of(span), range_count, part_weights
+            labels[span], by_score.bucket_of(span), range_count, range_weights
         )
 
     counts, table = map(
@@ -81,14 +81,14 @@ def exact_pairs(rows: Block) -> Array:
     moved = by_score.scatter(moved)
 
     def within_score_range(span: slice) -> Array:
-        part_weights = moved[0][span] if moved else None
-        return pairs_in_label_order(labels[span], *dense_ranks(scores[span]), part_weights)[0]
+        range_weights = moved[0][span] if moved else None
+        return pairs_in_label_order(labels[span], *dense_ranks(scores[span]), range_weights)[0]
 
     return joined_pairs(np.array(in_threads(within_score_range, by_score.spans())), counts, table)
 
 
 def _sampled(fetch: Fetch, rows: int, size: int, seed: int) -> PooledPairs:
-    """Pairs of two different rows, drawn evenly and with replacement."""
+    """Weigh a sample of pairs of two different rows, drawn evenly and with replacement."""
     random = np.random.default_rng(seed)
     at = random.integers(rows, size=size)
     first, second = fetch(at), fetch((at + random.integers(1, rows, size=size)) % rows)

@@ -1,4 +1,4 @@
-"""A part's columns, arranged by group, as the grouped metrics take them."""
+"""Arrange a partition's columns by group, as the grouped metrics take them."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -11,7 +11,7 @@ from rankgauge._types import Array
 from rankgauge.columns.rows import Rows
 from rankgauge.engines.memory import custom_weights
 from rankgauge.engines.memory.group_sums import Groups, ModelSums
-from rankgauge.engines.memory.partitions import Part, cut_by_group
+from rankgauge.engines.memory.partitions import Partition, cut_by_group
 
 CONSTANT_MODEL = -1
 _SHARED_COLUMNS = ("labels", "weights", "ages", "group_weights")
@@ -19,16 +19,16 @@ _SHARED_COLUMNS = ("labels", "weights", "ages", "group_weights")
 
 @dataclass(slots=True)
 class Arranged:
-    """Copies: nothing here shares memory with the caller's log."""
+    """One partition, arranged by group. It shares no memory with the caller's log."""
 
     groups: Groups
     scores: list[Array]
     floors: list[float | None]
     example_rows: Array | None
     clusters: Array | None = None
-    """Each group's, unless the groups themselves are the units."""
+    """Each group's cluster key, unless the groups themselves are the units."""
     placements: Sequence[Array] = ()
-    """In a slice: one column for each model, and a last one for `CONSTANT_MODEL`."""
+    """A slice's ranks in whole groups: a column for each model, and one for `CONSTANT_MODEL`."""
     _sums: dict[int, ModelSums] = field(default_factory=dict, init=False)
 
     @property
@@ -53,7 +53,7 @@ class Arranged:
         return self._sums[model]
 
     def afresh(self) -> "Arranged":
-        """The same rows for pair metrics, without what was worked out so far."""
+        """The same rows for pair metrics, without the cached sums."""
         groups = replace(self.groups, depth=0, extras={}, ideal_ties={})
         return Arranged(groups, self.scores, self.floors, None, self.clusters)
 
@@ -65,7 +65,7 @@ def arrange(
     clusters: Array | None = None,
     track_rows: bool = False,
 ) -> list[Callable[[], Arranged]]:
-    """A maker for each part. `depth` is the largest K, and `clusters` has a key for each row."""
+    """A builder for each partition. `depth` is the largest K; `clusters` has each row's key."""
     shared = {name: c for name in _SHARED_COLUMNS if (c := getattr(rows, name)) is not None}
     shared |= rows.extras
     placements = rows.placements if depth else ()
@@ -74,24 +74,24 @@ def arrange(
     end = len(floors) + len(placements)
     track_rows |= clusters is not None or weight_of_group is not None or "group_weights" in shared
 
-    def finish(make: Callable[[], Part]) -> Arranged:
-        part = make()
-        groups = Groups(part.bounds, depth)
+    def finish(build: Callable[[], Partition]) -> Arranged:
+        partition = build()
+        groups = Groups(partition.bounds, depth)
         if shared or weight_of_group is not None:
-            arranged = dict(zip(shared, part.columns[end:], strict=True))
-            _add_columns(groups, arranged, rows, part, weight_of_group)
-        of_groups = None if clusters is None else clusters[part.example_rows]
-        scores, placed = part.columns[: len(floors)], part.columns[len(floors) : end]
-        return Arranged(groups, scores, floors, part.example_rows, of_groups, placed)
+            arranged = dict(zip(shared, partition.columns[end:], strict=True))
+            _add_columns(groups, arranged, rows, partition, weight_of_group)
+        of_groups = None if clusters is None else clusters[partition.example_rows]
+        scores, placed = partition.columns[: len(floors)], partition.columns[len(floors) : end]
+        return Arranged(groups, scores, floors, partition.example_rows, of_groups, placed)
 
-    return [partial(finish, make) for make in cut_by_group(rows, columns, track_rows)]
+    return [partial(finish, build) for build in cut_by_group(rows, columns, track_rows)]
 
 
 def _add_columns(
     groups: Groups,
     arranged: dict[str, Array],
     rows: Rows,
-    part: Part,
+    partition: Partition,
     weight_of_group: Mapping[Any, float] | None,
 ) -> None:
     groups.labels, groups.ages = arranged.get("labels"), arranged.get("ages")
@@ -99,13 +99,13 @@ def _add_columns(
     if "weights" in arranged:
         groups.weights = arranged["weights"].astype(np.float64, copy=False)
     if weight_of_group is not None:
-        assert part.example_rows is not None
+        assert partition.example_rows is not None
         groups.custom_weights = custom_weights.from_mapping(
-            rows, part.example_rows, weight_of_group
+            rows, partition.example_rows, weight_of_group
         )
     elif "group_weights" in arranged:
-        assert part.example_rows is not None
+        assert partition.example_rows is not None
         column = arranged["group_weights"]
         groups.custom_weights = custom_weights.from_column(
-            rows, part.example_rows, column, part.bounds
+            rows, partition.example_rows, column, partition.bounds
         )

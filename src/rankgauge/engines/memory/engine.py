@@ -54,7 +54,7 @@ class MemoryEngine:
         self._rows, self.query, self._weight_of_group = rows, query, weight_of_group
         self.models, self.classes = len(rows.models), rows.models[0].order.shape[-1]
         self.grouped: Grouped | None = None
-        """What the per-group metrics have left, once they are computed."""
+        """The per-group metrics' summaries and kept partitions, once `per_group` has run."""
 
     @cached_property
     def _weights(self) -> Array | None:
@@ -126,7 +126,7 @@ class MemoryEngine:
     def _settle(
         self, outcomes: Sequence[Outcome], jobs: Sequence[TermsOfRows], keep: bool = False
     ) -> None:
-        """Spreads are settled metric by metric, since an influence may be as long as the log."""
+        """Compute one metric's spreads now, since each influence may be as long as the log."""
         self._units.of_rows([job for job in zip(jobs, outcomes, strict=True) if not job[1].note])
         settle(outcomes, keep or self.query.influences)
 

@@ -24,23 +24,23 @@ class FixedRows:
         self._grouped = {
             at: m for at, m in enumerate(metrics) if isinstance(m.definition, PerGroup)
         }
-        self._parts: list[Arranged] = []
+        self._partitions: list[Arranged] = []
         if self._grouped:  # row numbers in place of scores tell where each score must go
             numbers = Scores(read_only(np.arange(len(rows), dtype=np.uint32)))
-            makers = arrange(replace(rows, models=[numbers]), depth_of(self._grouped.values()))
-            self._parts = in_threads(lambda make: make(), makers)
-            self._stage_by_part()
+            builders = arrange(replace(rows, models=[numbers]), depth_of(self._grouped.values()))
+            self._partitions = in_threads(lambda build: build(), builders)
+            self._stage_by_partition()
 
-    def _stage_by_part(self) -> None:
-        """Fetching a part's scores from all over the input misses the cache for each row.
+    def _stage_by_partition(self) -> None:
+        """Prepare to scatter new scores, in row order, into a segment for each partition.
 
-        So they are first dealt, in row order, into a stretch for each part.
+        Fetching a partition's scores from all over the input would miss the cache for each row.
         """
         slots, start = np.empty(len(self.rows), np.intp), 0
-        for part in self._parts:
-            numbers = part.scores[0]
+        for partition in self._partitions:
+            numbers = partition.scores[0]
             slots[np.sort(numbers)] = np.arange(start, start + len(numbers))
-            part.scores, start = [slots[numbers]], start + len(numbers)
+            partition.scores, start = [slots[numbers]], start + len(numbers)
         self._slots = slots if (slots[1:] < slots[:-1]).any() else None
 
     def _staged(self, scores: Array) -> Array:
@@ -51,14 +51,14 @@ class FixedRows:
         return staged
 
     def outcomes(self, scores: Scores) -> list[Outcome]:
-        def scored(part: Arranged) -> Arranged:
-            return replace(part, scores=[staged.take(part.scores[0], mode="clip")])
+        def scored(partition: Arranged) -> Arranged:
+            return replace(partition, scores=[staged.take(partition.scores[0], mode="clip")])
 
         found = {}
         if self._grouped:
             staged = self._staged(scores.order)
-            parts = [partial(scored, part) for part in self._parts]
-            found = over_groups(parts, self._grouped, ONLY_VALUES).outcomes
+            partitions = [partial(scored, partition) for partition in self._partitions]
+            found = over_groups(partitions, self._grouped, ONLY_VALUES).outcomes
         if others := [at for at in range(len(self._metrics)) if at not in self._grouped]:
             pooled = compute(
                 replace(self.rows, models=[scores]), [self._metrics[a] for a in others]

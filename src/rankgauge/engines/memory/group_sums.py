@@ -1,4 +1,4 @@
-"""Run the kernels on one part, for whatever its metrics ask: `GroupSums` in memory."""
+"""`GroupSums` in memory: run the kernels on one partition, for whatever its metrics ask."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -26,7 +26,7 @@ from rankgauge.metrics.sums import (
 
 @dataclass
 class Groups:
-    """What all models share in a part. The columns are arranged in cells."""
+    """What all models share in a partition. The columns are arranged in cells."""
 
     bounds: Array
     depth: int
@@ -37,7 +37,7 @@ class Groups:
     extras: Mapping[str, Array] = field(default_factory=dict)
     custom_weights: Array | None = None
     ideal_ties: dict[RowTerm | None, Ties] = field(default_factory=dict)
-    """By gain; filled when it is first asked for."""
+    """A cache of the ties in the labels' own order, by gain."""
 
     @cached_property
     def rows(self) -> Array:

@@ -1,8 +1,8 @@
-"""Grouped metrics: group once for all models and metrics, and work part by part on all cores."""
+"""Compute grouped metrics: group once for all of them, and run the partitions on all cores."""
 
 import math
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +11,7 @@ from rankgauge._types import Array
 from rankgauge.engines.memory.arranged import CONSTANT_MODEL, Arranged
 from rankgauge.engines.memory.units import Units
 from rankgauge.engines.protocol import BySubject, Query
-from rankgauge.metrics.definition import Metric, depth_of
+from rankgauge.metrics.definition import Metrics, depth_of
 from rankgauge.metrics.means import GroupMean, GroupValues, KeptPart, count_wins
 from rankgauge.metrics.sums import GroupWithoutWeight, Outcome, Terms
 from rankgauge.runtime.threads import in_threads
@@ -20,16 +20,16 @@ from rankgauge.stats.uncertainty import settle
 
 @dataclass(slots=True)
 class _UsedGroups:
-    """What intervals need of one metric in one part."""
+    """What intervals need of one metric in one partition."""
 
     terms: list[tuple[Array, Array, int]]
-    """By model, as `GroupValues.terms` gives them."""
+    """Each model's terms, as `GroupValues.terms` gives them."""
     clusters: Array | None
 
 
 @dataclass(slots=True)
-class _Done:
-    means: dict[tuple[int, int], GroupMean]
+class _PartitionResult:
+    means: BySubject[GroupMean]
     used: dict[int, _UsedGroups]
     kept: KeptPart | None
     arranged: Arranged | None
@@ -41,35 +41,31 @@ class Grouped:
 
     outcomes: BySubject[Outcome]
     means: BySubject[GroupMean]
-    """The summaries, for rows that are only a part of the log."""
+    """The summaries, which add up with those of the log's other partitions."""
     parts: Sequence[KeptPart] = ()
     arranged: Sequence[Arranged] = ()
 
 
 def over_groups(
-    parts: Sequence[Callable[[], Arranged]], metrics: dict[int, Metric], query: Query
+    partitions: Sequence[Callable[[], Arranged]], metrics: Metrics, query: Query
 ) -> Grouped:
-    done = in_threads(lambda make: summarise(make(), metrics, query), parts)
+    done = in_threads(lambda build: summarise(build(), metrics, query), partitions)
     totals = done[0].means
-    for part in done[1:]:
-        sums = map(operator.add, totals.values(), part.means.values())
+    for partition in done[1:]:
+        sums = map(operator.add, totals.values(), partition.means.values())
         totals = dict(zip(totals, sums, strict=True))
     outcomes = outcomes_of(totals, metrics)
-    for at in metrics:
-        if query.intervals:
-            used = [part.used.pop(at) for part in done]
-            by_model = [outcomes[at, model] for model in range(len(used[0].terms))]
-            _add_influences(used, by_model)
-            settle(by_model, query.influences)
-    if not (query.groups or query.arranged):
-        return Grouped(outcomes, totals)
-    kept = [part.kept for part in done if part.kept]
-    return Grouped(outcomes, totals, kept, [part.arranged for part in done if part.arranged])
+    for at in metrics if query.intervals else ():
+        used = [partition.used.pop(at) for partition in done]
+        by_model = [outcomes[at, model] for model in range(len(used[0].terms))]
+        _add_influences(used, by_model)
+        settle(by_model, query.influences)
+    kept = [partition.kept for partition in done if partition.kept]
+    arranged = [partition.arranged for partition in done if partition.arranged]
+    return Grouped(outcomes, totals, kept, arranged)
 
 
-def outcomes_of(
-    means: Mapping[tuple[int, int], GroupMean], metrics: dict[int, Metric]
-) -> dict[tuple[int, int], Outcome]:
+def outcomes_of(means: BySubject[GroupMean], metrics: Metrics) -> BySubject[Outcome]:
     outcomes = {key: metrics[key[0]].outcome(mean) for key, mean in means.items()}
     chances = {at: outcomes.pop((at, CONSTANT_MODEL), None) for at in metrics}
     for (at, _), outcome in outcomes.items():
@@ -78,47 +74,51 @@ def outcomes_of(
     return outcomes
 
 
-def summarise(part: Arranged, metrics: dict[int, Metric], query: Query) -> _Done:
-    models = range(part.models)
-    values: dict[tuple[int, int], GroupValues] = {}
+def summarise(partition: Arranged, metrics: Metrics, query: Query) -> _PartitionResult:
+    models = range(partition.models)
+    values: BySubject[GroupValues] = {}
     try:
         for model in models:
-            sums = part.sums_of(model)
+            sums = partition.sums_of(model)
             for at, metric in metrics.items():
                 values[at, model] = metric.compute(sums)
     except GroupWithoutWeight as error:
-        assert part.example_rows is not None
-        raise GroupWithoutWeight(part.example_rows[error.args[0]]) from None
-    done = _Done({key: of_groups.mean() for key, of_groups in values.items()}, {}, None, None)
+        assert partition.example_rows is not None
+        raise GroupWithoutWeight(partition.example_rows[error.args[0]]) from None
+    done = _PartitionResult(
+        {key: of_groups.mean() for key, of_groups in values.items()}, {}, None, None
+    )
     for at in metrics if query.intervals or len(models) > 1 else ():
         chosen = np.flatnonzero(values[at, 0].used())  # the same for all models
         used = [values[at, model].subset(chosen) for model in models]
         for model in models[1:]:
             done.means[at, model].wins = count_wins(used[model], used[0])
         if query.intervals:
-            clusters = None if part.clusters is None else part.clusters[chosen]
+            clusters = None if partition.clusters is None else partition.clusters[chosen]
             done.used[at] = _UsedGroups([of_groups.terms() for of_groups in used], clusters)
     if query.chance_levels and depth_of(metrics.values()):
-        sums = part.sums_of(CONSTANT_MODEL)
+        sums = partition.sums_of(CONSTANT_MODEL)
         for at, metric in metrics.items():
             if metric.needs.depth:
                 done.means[at, CONSTANT_MODEL] = metric.compute(sums).mean()
     if query.groups:
-        done.kept = KeptPart(part.example_rows, part.rows, part.positive_rows, values)
+        done.kept = KeptPart(
+            partition.example_rows, partition.rows, partition.positive_rows, values
+        )
     if query.arranged:
-        done.arranged = part.afresh()
+        done.arranged = partition.afresh()
     return done
 
 
-def _add_influences(parts: list[_UsedGroups], by_model: list[Outcome]) -> None:
-    keys = [part.clusters for part in parts if part.clusters is not None]
+def _add_influences(partitions: list[_UsedGroups], by_model: list[Outcome]) -> None:
+    keys = [partition.clusters for partition in partitions if partition.clusters is not None]
     if not (count := by_model[0].groups_used):
         return
     units = Units(count, np.concatenate(keys) if keys else None)
     for model, outcome in enumerate(by_model):
         if outcome.note:
             continue
-        terms = [part.terms[model] for part in parts]
+        terms = [partition.terms[model] for partition in partitions]
         top = max(exponent for _, _, exponent in terms)
         joined, start = np.empty((2, count)), 0
         for a, b, exponent in terms:

@@ -1,4 +1,4 @@
-"""Cut rows in memory into parts of whole groups, each small enough for the cache."""
+"""Cut rows in memory into partitions of whole groups, each small enough for the cache."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,8 +14,8 @@ from rankgauge.kernels.jit import read_only
 from rankgauge.runtime.threads import over_blocks, thread_count
 
 _PROBED_ROWS, _FEW_GROUPS = 2048, 128
-# Small parts share out evenly among threads; large ones spend less of their time in Python.
-_FEWEST_PARTS = 8
+# Small partitions share out evenly among threads; large ones spend less time in Python.
+_FEWEST_PARTITIONS = 8
 _MOST_HASHED_ROWS = 320_000
 _MOST_CONTIGUOUS_ROWS = 1 << 20
 # On one thread, moving rows into fewer buckets costs more than the cache gives back.
@@ -23,7 +23,7 @@ _FEWEST_BUCKETS = 4
 
 
 @dataclass(slots=True)
-class Part:
+class Partition:
     """Whole groups, laid out as in `kernels.cells`."""
 
     bounds: Array
@@ -32,8 +32,10 @@ class Part:
     """One row of each group, as a position in the whole input, if that was asked for."""
 
 
-def cut_by_group(rows: Rows, columns: list[Array], track_rows: bool) -> list[Callable[[], Part]]:
-    """A maker for each part, so that a part is built in the thread that uses it."""
+def cut_by_group(
+    rows: Rows, columns: list[Array], track_rows: bool
+) -> list[Callable[[], Partition]]:
+    """A builder for each partition, so that it is built in the thread that uses it."""
     keys, labels = rows.keys, rows.positive
     if keys is not None and len(keys) <= buckets.BUCKET_ROWS:
         return _uncut(keys, labels, columns)
@@ -51,67 +53,68 @@ def cut_by_group(rows: Rows, columns: list[Array], track_rows: bool) -> list[Cal
     return _cut_by_hash(keys, labels, columns, track_rows)
 
 
-def _part_rows(rows: int, most: int) -> int:
-    return min(max(rows // _FEWEST_PARTS, buckets.BUCKET_ROWS), most)
+def _partition_rows(rows: int, most: int) -> int:
+    return min(max(rows // _FEWEST_PARTITIONS, buckets.BUCKET_ROWS), most)
 
 
-def _uncut(keys: Array, labels: Array, columns: list[Array]) -> list[Callable[[], Part]]:
+def _uncut(keys: Array, labels: Array, columns: list[Array]) -> list[Callable[[], Partition]]:
     codes, first_rows = Numbering()(keys)
-    whole = Part(*cells.from_codes(codes, len(first_rows), labels, columns), first_rows)
+    whole = Partition(*cells.from_codes(codes, len(first_rows), labels, columns), first_rows)
     return [lambda: whole]
 
 
 def _cut_between_runs(
     starts: Array, labels: Array, columns: list[Array]
-) -> list[Callable[[], Part]]:
-    def make(runs: Array) -> Part:
+) -> list[Callable[[], Partition]]:
+    def build(runs: Array) -> Partition:
         span = slice(runs[0], runs[-1])
-        part_columns = [column[span] for column in columns]
-        return Part(*cells.from_runs(runs - runs[0], labels[span], part_columns), runs[:-1])
+        own_columns = [column[span] for column in columns]
+        return Partition(*cells.from_runs(runs - runs[0], labels[span], own_columns), runs[:-1])
 
-    part_rows = _part_rows(len(labels), _MOST_CONTIGUOUS_ROWS)
-    return [partial(make, runs) for runs in buckets.split_bounds(starts, part_rows)]
+    partition_rows = _partition_rows(len(labels), _MOST_CONTIGUOUS_ROWS)
+    return [partial(build, runs) for runs in buckets.split_bounds(starts, partition_rows)]
 
 
 def _cut_by_bucket(
     layout: buckets.Buckets, example_rows: Array, columns: list[Array]
-) -> list[Callable[[], Part]]:
-    """With a bucket for each group, the buckets' halves are its cells."""
+) -> list[Callable[[], Partition]]:
+    """Partitions from a layout with a bucket for each group, whose halves are the group's cells."""
     moved, bounds = layout.scatter(columns), layout.bounds[: 2 * len(example_rows) + 1]
 
-    def make(own: Array) -> Part:
+    def build(own: Array) -> Partition:
         first = bounds[::2].searchsorted(own[0])
         examples = example_rows[first : first + len(own) // 2]
-        return Part(own - own[0], [column[own[0] : own[-1]] for column in moved], examples)
+        return Partition(own - own[0], [column[own[0] : own[-1]] for column in moved], examples)
 
     batches = buckets.split_bounds(
-        bounds, _part_rows(int(bounds[-1]), _MOST_CONTIGUOUS_ROWS), step=2
+        bounds, _partition_rows(int(bounds[-1]), _MOST_CONTIGUOUS_ROWS), step=2
     )
-    return [partial(make, own) for own in batches]
+    return [partial(build, own) for own in batches]
 
 
 def _cut_by_hash(
     keys: Array, labels: Array, columns: list[Array], track_rows: bool
-) -> list[Callable[[], Part]]:
+) -> list[Callable[[], Partition]]:
     layout = buckets.by_key(keys, labels)
     row_numbers = [np.arange(len(keys), dtype=np.uint32)] if track_rows else []
     moved = [read_only(column) for column in layout.scatter([keys, *columns, *row_numbers])]
     number = Numbering()
 
-    def make(halves: Array) -> Part:
-        part_keys, *part_columns = (column[halves[0] : halves[-1]] for column in moved)
+    def build(halves: Array) -> Partition:
+        own_keys, *own_columns = (column[halves[0] : halves[-1]] for column in moved)
         halves = halves - halves[0]
-        codes, firsts = number(part_keys, halves[::2].copy())
-        part_labels = np.zeros(len(codes), np.uint8)
+        codes, firsts = number(own_keys, halves[::2].copy())
+        own_labels = np.zeros(len(codes), np.uint8)
         for start, stop in halves[1:].reshape(-1, 2).tolist():
-            part_labels[start:stop] = 1
-        example_rows = part_columns.pop()[firsts] if track_rows else None
-        cell_layout = cells.from_codes(codes, len(firsts), read_only(part_labels), part_columns)
-        return Part(*cell_layout, example_rows)
+            own_labels[start:stop] = 1
+        example_rows = own_columns.pop()[firsts] if track_rows else None
+        cell_layout = cells.from_codes(codes, len(firsts), read_only(own_labels), own_columns)
+        return Partition(*cell_layout, example_rows)
 
-    batches = layout.batches(_part_rows(len(keys), _MOST_HASHED_ROWS))
-    batches.sort(key=lambda halves: halves[-1] - halves[0], reverse=True)  # a giant starts first
-    return [partial(make, halves) for halves in batches]
+    batches = layout.batches(_partition_rows(len(keys), _MOST_HASHED_ROWS))
+    # A partition with a skewed group starts first, or the other threads would wait for it.
+    batches.sort(key=lambda halves: halves[-1] - halves[0], reverse=True)
+    return [partial(build, halves) for halves in batches]
 
 
 def _contiguous_starts(keys: Array) -> Array | None:

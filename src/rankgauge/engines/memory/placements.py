@@ -10,7 +10,7 @@ import numpy as np
 
 from rankgauge._types import Array
 from rankgauge.columns.rows import Rows
-from rankgauge.engines.memory.partitions import Part, cut_by_group
+from rankgauge.engines.memory.partitions import Partition, cut_by_group
 from rankgauge.kernels.jit import read_only
 from rankgauge.kernels.ties import WHOLE_LIST, Ties, list_ties
 from rankgauge.runtime.threads import in_threads
@@ -24,18 +24,18 @@ def _positives(bounds: Array) -> tuple[Array, Array]:
 
 
 def placements_of(rows: Rows) -> list[Array]:
-    """A column for each model, and a last one for a constant score."""
+    """Each row's placement: a column for each model, and a last one for a constant score."""
     found = [np.zeros(len(rows), np.uint64) for _ in range(len(rows.models) + 1)]
 
-    def place(make: Callable[[], Part]) -> None:
-        part = make()
-        (*columns, numbers), (positives, groups) = part.columns, _positives(part.bounds)
-        found[-1][numbers[positives]] = np.diff(part.bounds[::2])[groups]
+    def place(build: Callable[[], Partition]) -> None:
+        partition = build()
+        (*columns, numbers), (positives, groups) = partition.columns, _positives(partition.bounds)
+        found[-1][numbers[positives]] = np.diff(partition.bounds[::2])[groups]
         for out, model, scores in zip(found, rows.models, columns, strict=False):
             ranked = positives[np.lexsort((scores[positives], -groups))[::-1]]
             if model.floor is not None:
                 ranked = ranked[scores[ranked] != model.floor]
-            ties = list_ties(scores, None, part.bounds, WHOLE_LIST, model.floor)
+            ties = list_ties(scores, None, partition.bounds, WHOLE_LIST, model.floor)
             out[numbers[ranked]] = (ties.above.astype(np.uint64) << 32 | ties.rows).repeat(
                 ties.positives
             )

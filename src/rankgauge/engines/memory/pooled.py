@@ -1,4 +1,4 @@
-"""Metrics over all rows, from ranges of scores or from blocks of rows."""
+"""Compute metrics over all rows, from ranges of scores or from blocks of rows."""
 
 import operator
 from collections.abc import Sequence
@@ -41,7 +41,7 @@ def over_blocks_of(rows: Block, metrics: Metrics) -> dict[int, Totals]:
 
 
 def _range_starts(rising: Array) -> Array:
-    """With the end. No tie is cut."""
+    """Where each range of the rising scores starts, and the end. No tie is cut."""
     starts = rising.searchsorted(rising[:: buckets.BUCKET_ROWS])
     return np.append(np.unique(starts), len(rising)).astype(np.uint32)
 

@@ -1,4 +1,4 @@
-"""Figures of one batch, without waiting for the device. Any weights are 0 or 1."""
+"""Compute figures of one batch without waiting for the device. Any weights are 0 or 1."""
 
 import torch
 from torch import Tensor
@@ -8,7 +8,7 @@ from rankgauge.engines.tensor.runs import changes, order_by
 
 
 def hits_and_positives(lists: TensorRows, k: int) -> tuple[Tensor, Tensor]:
-    """Over all lists. The tie at the cut-off counts by its share of places inside it."""
+    """All lists' top-K hits and positives. A tie at the cut-off counts by its share inside."""
     assert lists.labels is not None
     scores, positive = (c.view(-1, lists.list_length) for c in (lists.scores, lists.labels > 0))
     shown = None if lists.weights is None else lists.weights.view_as(scores) != 0

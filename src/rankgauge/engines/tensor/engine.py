@@ -46,7 +46,7 @@ from rankgauge.runtime.errors import InputError
 
 
 def compute(rows: TensorRows, metrics: Sequence[Metric], ranks: Ranks = ALONE) -> list[Outcome]:
-    """The rows keep the metrics' rules and weigh more than 0. Some rank has at least one."""
+    """Each metric's outcome. Rows must be valid and weigh above 0, and some rank must have one."""
     if ranks.size == 1 and not rows.on_device:
         return memory.compute(check_rows(rows.to_inputs(), [m.needs for m in metrics]), metrics)
     found = outcomes_on(TensorEngine(rows.with_keys(), ranks), metrics)[0]
@@ -139,17 +139,17 @@ def _host_block(rows: TensorRows, binary: bool = False) -> Block:
 
 
 def _group_means(metrics: Metrics, rows: TensorRows) -> dict[int, GroupMean]:
-    def stays(metric: Metric) -> bool:
+    def fits_device(metric: Metric) -> bool:
         needs = metric.needs
         return metric.definition.takes_tensors and not (needs.columns or needs.group_weights)
 
     means: dict[int, GroupMean] = {}
-    if there := [at for at, metric in metrics.items() if rows.on_device and stays(metric)]:
+    if by_torch := [at for at, m in metrics.items() if rows.on_device and fits_device(m)]:
         sums = DeviceSums(rows, depth_of(metrics.values()))
-        means = {at: metrics[at].compute(sums).mean() for at in there}
-    if here := {at: metric for at, metric in metrics.items() if at not in means}:
-        checked = check_rows(rows.to_inputs(), [metric.needs for metric in here.values()])
-        means |= memory.group_means(checked, here)
+        means = {at: metrics[at].compute(sums).mean() for at in by_torch}
+    if by_numpy := {at: metric for at, metric in metrics.items() if at not in means}:
+        checked = check_rows(rows.to_inputs(), [metric.needs for metric in by_numpy.values()])
+        means |= memory.group_means(checked, by_numpy)
     return means
 
 
@@ -169,7 +169,7 @@ def _range_totals(metrics: Metrics, whole: ScoreRange, rows: TensorRows) -> dict
 def totals_of(rows: TensorRows, metric: Metric) -> Totals:
     """The sums of a per-row metric. One that takes tensors does not wait for the device."""
 
-    def placed(column: Tensor) -> Any:
+    def as_input(column: Tensor) -> Any:
         return (
             column
             if rows.on_device and metric.definition.takes_tensors
@@ -178,9 +178,9 @@ def totals_of(rows: TensorRows, metric: Metric) -> Totals:
 
     assert rows.labels is not None
     labels = rows.labels.byte() if metric.needs.is_binary(rows.width) else rows.labels
-    weights = None if rows.weights is None else placed(rows.weights.double())
-    extras = {key: placed(column.double()) for key, column in rows.extras.items()}
-    totals: Totals = metric.compute(Block(placed(labels), placed(rows.scores), weights, extras))
+    weights = None if rows.weights is None else as_input(rows.weights.double())
+    extras = {key: as_input(column.double()) for key, column in rows.extras.items()}
+    totals: Totals = metric.compute(Block(as_input(labels), as_input(rows.scores), weights, extras))
     return totals
 
 
@@ -195,7 +195,7 @@ def _pairs_of(rows: TensorRows) -> Array:
 
 
 def _pairs_across(rows: TensorRows, ranks: Ranks) -> Array:
-    """The same over all ranks, each of which takes a range of scores and then one of labels."""
+    """`_pairs_of` over all ranks, each of which takes a range of scores and then one of labels."""
     assert rows.labels is not None
     score_ranges = ranks.ranges_of(rows.scores)
     own = ranks.exchange(rows, score_ranges)

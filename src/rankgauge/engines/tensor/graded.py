@@ -36,7 +36,7 @@ def weigh_pairs(
 
 
 def pooled_pairs(scores: Tensor, labels: Tensor, weights: Tensor | None) -> Tensor:
-    """The three weights of the pairs of all rows."""
+    """The concordant, discordant and tied weight of the pairs of all rows."""
     scores, order = scores.sort()
     whole = Runs(torch.arange(len(order), device=order.device) == 0)
     weights = None if weights is None else weights[order].double()

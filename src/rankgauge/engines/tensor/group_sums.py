@@ -1,4 +1,4 @@
-"""The pairs and ties of `GroupSums` on a torch device. Only the sums of groups and of ties come to the host."""
+"""The pairs and ties of `GroupSums` on a torch device. Only their sums come to the host."""
 
 from functools import cached_property
 
@@ -23,7 +23,7 @@ def _counts(values: Tensor) -> Array:
 
 
 class DeviceSums:
-    """Without keys, all rows are one group. `depth` is the largest K."""
+    """The group sums of tensors. Without keys, all rows are one group. `depth` is the largest K."""
 
     custom_weights = None
 
@@ -49,7 +49,7 @@ class DeviceSums:
 
     @cached_property
     def _ties(self) -> tuple[Runs, Runs]:
-        """The runs of rows with one group and score, and the runs of those with one group."""
+        """The runs of rows with one group and score, and the runs of those ties with one group."""
         ties = Runs(self._groups.marks | changes(self._scores))
         return ties, Runs(self._groups.marks[ties.ends() - ties.lengths() + 1])
 
@@ -68,8 +68,8 @@ class DeviceSums:
         totals = groups.totals(positives), groups.totals(negatives)
         pairs = totals[0] * totals[1]
         if self._weights is not None:  # as shares, so that products of weights cannot underflow
-            positives = positives / groups.spread(totals[0])
-            negatives, pairs = negatives / groups.spread(totals[1]), torch.ones_like(pairs)
+            positives = positives / groups.broadcast(totals[0])
+            negatives, pairs = negatives / groups.broadcast(totals[1]), torch.ones_like(pairs)
         halves = groups.totals(positives * (2 * groups.before(negatives) + negatives))
         aucs = (halves.double() / (2 * pairs).double()).clamp(max=1)
         positive_weight, negative_weight = map(
@@ -89,7 +89,7 @@ class DeviceSums:
         if weights is not None:  # each group on a scale of its own
             totals = groups.totals(weights)
             weight, exponents = np.frexp(_floats(totals))
-            weights = weights / groups.spread(totals) * groups.spread(totals.frexp()[0])
+            weights = weights / groups.broadcast(totals) * groups.broadcast(totals.frexp()[0])
             positive_weight = _floats(groups.totals(weights * self._positive))
         pairs = weigh_pairs(self._scores, self._labels, weights, groups, int(self.rows.max()))
         won, lost, tied = (_floats(groups.totals(kind)) for kind in pairs)
@@ -105,7 +105,7 @@ class DeviceSums:
         rows, positives = ties.lengths(), ties.totals(self._positive)
 
         def above(counts: Tensor) -> Tensor:
-            return groups.spread(groups.totals(counts)) - groups.before(counts) - counts
+            return groups.broadcast(groups.totals(counts)) - groups.before(counts) - counts
 
         rows_above, gains = above(rows), positives
         if gain or (self._labels != self._positive).any():

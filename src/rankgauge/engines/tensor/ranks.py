@@ -20,7 +20,7 @@ def is_distributed() -> bool:
 
 
 class Ranks:
-    """All ranks must make the same calls. With only one, nothing is sent."""
+    """A process group, whose ranks must all make the same calls. With one rank, nothing is sent."""
 
     def __init__(
         self, group: Any = None, device: torch.device = _HOST, together: bool = True
@@ -61,7 +61,7 @@ class Ranks:
         return [result for result, _ in gathered]
 
     def exchange(self, rows: TensorRows, destinations: Tensor) -> TensorRows:
-        """The rows that all ranks have for this one. All must have the same columns and types."""
+        """Shuffle rows, and return this rank's. All ranks need the same columns and types."""
         sent = destinations.bincount(minlength=self.size).tolist()
         received = [counts[self.rank] for counts in self.gather(lambda: sent)]
         order = destinations.int().argsort(stable=True)
@@ -83,7 +83,7 @@ class Ranks:
         return rows.map(move)
 
     def by_key(self, rows: TensorRows, keys: Tensor) -> TensorRows:
-        """Rows with equal rows of `keys` meet on one rank."""
+        """Shuffle rows so that those with equal `keys` meet on one rank."""
         if self.size == 1:
             return rows
         mixed = torch.zeros(len(keys), dtype=torch.int64, device=keys.device)
@@ -93,7 +93,7 @@ class Ranks:
         return self.exchange(rows, (mixed >> 32 & 0xFFFFFFFF) * self.size >> 32)
 
     def ranges_of(self, values: Tensor) -> Tensor:
-        """Each value's rank, such that the ranks get rising ranges with about as many rows."""
+        """Each value's destination rank, such that ranks get rising ranges of about equal size."""
         step = max(len(values) // _SAMPLED_VALUES, 1)
         samples = self.gather(lambda: (values[::step].cpu().clone(), step))
         sample, order = torch.cat([part for part, _ in samples]).sort()

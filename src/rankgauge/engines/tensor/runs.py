@@ -7,7 +7,7 @@ from torch import Tensor
 
 
 def order_by(columns: Sequence[Tensor]) -> Tensor:
-    """Rising in the first column, then in the second, and so on."""
+    """The order that sorts rows by the first column, then by the second, and so on."""
     order = columns[-1].argsort()
     for column in reversed(columns[:-1]):
         order = order[column[order].argsort(stable=True)]
@@ -15,7 +15,7 @@ def order_by(columns: Sequence[Tensor]) -> Tensor:
 
 
 def changes(*columns: Tensor) -> Tensor:
-    """Marks the first row, and each row that differs from the one before."""
+    """A mask of the first row, and of each row that differs from the one before."""
     marks = torch.ones_like(columns[0], dtype=torch.bool)
     torch.ne(columns[0][1:], columns[0][:-1], out=marks[1:])
     for column in columns[1:]:
@@ -24,21 +24,21 @@ def changes(*columns: Tensor) -> Tensor:
 
 
 class Runs:
-    """Stretches of rows, each from one mark to the next. Values are int64 or float64."""
+    """Runs of rows, each from one mark to the next. The values to add up are int64 or float64."""
 
     def __init__(self, marks: Tensor) -> None:
         self.marks = marks
         self._ends: Tensor | None = None
 
     def firsts(self) -> Tensor:
-        """For each row, where its run starts. `cummax` would say it on one core of a GPU."""
+        """For each row, where its run starts. `cummax` would compute it on one core of a GPU."""
         rows = torch.arange(len(self.marks), device=self.marks.device)
         runs = self.marks.cumsum(0)
         starts = rows.new_empty(len(rows) + 1)  # the rows that start no run all write to slot 0
         return starts.scatter_(0, runs * self.marks, rows)[runs]
 
     def before(self, values: Tensor) -> Tensor:
-        """For each row, the sum over the earlier rows of its run. It does not wait."""
+        """For each row, the sum over the earlier rows of its run. The host does not wait."""
         firsts = self.firsts()
         if not values.is_floating_point():
             earlier = values.cumsum(0) - values
@@ -52,7 +52,7 @@ class Runs:
         return sums
 
     def ends(self) -> Tensor:
-        """Each run's last row. It waits, since only the device knows how many there are."""
+        """Each run's last row. Waits for the device, which alone knows how many runs there are."""
         if self._ends is None:
             self._ends = self.marks.roll(-1).nonzero()[:, 0]
         return self._ends
@@ -66,6 +66,6 @@ class Runs:
             return self.before(values)[ends] + values[ends]
         return values.cumsum(0)[ends].diff(prepend=ends.new_zeros(1))
 
-    def spread(self, of_runs: Tensor) -> Tensor:
+    def broadcast(self, of_runs: Tensor) -> Tensor:
         """Each run's value, for each of its rows."""
         return of_runs[self.marks.cumsum(0) - 1]

@@ -171,3 +171,11 @@ def test_many_strings_that_differ_in_one_byte(spoil_hashes, monkeypatch):
             pair = ["a" * length, "a" * at + "b" + "a" * (length - at - 1)]
             ids = pl.concat([pl.Series(["x", pair[0]]), pl.Series(pair + pair[1:])], rechunk=False)
             assert rg.gauc([0, 1, 0, 1], [1, 2, 3, 4], ids[1:]) == 1
+
+
+def test_a_matrix_of_decimals_is_binned_by_its_values():
+    random = np.random.default_rng(0)
+    labels, scores = random.integers(3, size=40), random.random((40, 3)).round(3)
+    decimals = [[Decimal(str(score)) for score in row] for row in scores]
+    by_class = [rg.auc(labels == class_, np.floor(2 * scores[:, class_])) for class_ in range(3)]
+    assert rg.multiclass_auc(labels, decimals, thresholds=3) == pytest.approx(np.mean(by_class))

@@ -141,9 +141,9 @@ class MemoryEngine:
 
     def against_rest(self, class_: int) -> "MemoryEngine":
         positive = read_only((self._class_labels == class_).view(np.uint8))
-        columns = [read_only(model.order[:, class_].copy()) for model in self._rows.models]
-        models = [Scores(column, column) for column in columns]
-        binary = replace(self._rows, positive=positive, labels=None, models=models)
+        binary = replace(self._rows, positive=positive, labels=None).with_arrays(
+            lambda array: read_only(array[:, class_].copy()) if array.ndim > 1 else array
+        )
         query = Query(intervals=self.query.intervals, influences=self.query.intervals)
         return MemoryEngine(binary, query, self._weight_of_group)
 

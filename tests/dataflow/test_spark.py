@@ -78,7 +78,7 @@ def test_the_driver_gets_only_summaries_and_nothing_stays_cached(spark, monkeypa
 def test_nothing_is_diagnosed_until_it_is_shown(spark):
     caches = spark._jsparkSession.sharedState().cacheManager()
     options = QUICK | {"diagnosis": True, "score": "flat"}
-    with mock.patch.object(InPartitions, "look", side_effect=AssertionError):
+    with mock.patch.object(InPartitions, "summarise", side_effect=AssertionError):
         earlier, last = (
             rg.evaluate(spark.createDataFrame(LOG.to_arrow()), **options) for _ in range(2)
         )

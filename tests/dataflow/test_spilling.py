@@ -226,7 +226,7 @@ def test_a_full_disk(tmp_path, monkeypatch):
 @on_linux
 def test_a_report_keeps_its_spill_files_until_it_is_shown_or_dropped(tmp_path):
     spill = partial(rg.evaluate, LOG, **USUAL, memory_limit=1, temp_dir=tmp_path)
-    with mock.patch.object(InPartitions, "look", side_effect=AssertionError):
+    with mock.patch.object(InPartitions, "summarise", side_effect=AssertionError):
         first = spill()
         held = len(spill_files(tmp_path))
         spill().per_group()

@@ -25,7 +25,7 @@ class _Model:
     user_bias: float
 
     def chance_above(self, keener_by: int) -> float:
-        """That a clicked row outscores an unclicked one. Their noises differ by N(0, 2)."""
+        """The chance that a clicked row outscores an unclicked one. Noises differ by N(0, 2)."""
         return (1 + math.erf((self.signal + self.user_bias * keener_by) / 2)) / 2
 
 

@@ -19,7 +19,7 @@ from rankgauge.cli.streams import watch
 from rankgauge.runtime.errors import InputError
 
 FAILURE = 2
-"""Of any kind, since 1 means a failed gate."""
+"""The exit status of every error, since 1 means a failed gate."""
 
 
 def run(arguments: list[str]) -> NoReturn:
@@ -64,6 +64,6 @@ def _fail(message: str) -> NoReturn:
 
 
 def _stop(number: int, _: object) -> NoReturn:
-    """Unwinding closes spill files and removes unfinished output."""
+    """Exits on a signal by unwinding, which closes spill files and removes unfinished output."""
     say(f"Stopped by {'Ctrl-C' if number == signal.SIGINT else signal.Signals(number).name}.")
     sys.exit(128 + number)

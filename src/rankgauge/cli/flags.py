@@ -55,7 +55,7 @@ def entry(flag: str, example: str) -> Any:
 
 
 def only[Value](flag: str, values: list[Value] | None) -> Value | None:
-    """Beside flags that repeat, silently keeping the last value would mislead."""
+    """A flag's one value. Beside flags that repeat, silently keeping the last would mislead."""
     if values and len(values) > 1:
         raise InputError(f"{flag} is given {len(values)} times, but takes one value.")
     return values[0] if values else None

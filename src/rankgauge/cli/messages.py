@@ -22,7 +22,7 @@ def show(result: object, as_json: Callable[[], object] | None) -> None:
 
 
 def show_document(text: str) -> None:
-    """A terminal gets text to look at. A file or a pipe gets it unchanged, and in UTF-8."""
+    """Prints a document: made printable for a terminal, unchanged UTF-8 for a file or a pipe."""
     if sys.stdout.isatty():
         print(*map(printable, text.removeprefix("\ufeff").split("\n")), sep="\n", end="")
     else:

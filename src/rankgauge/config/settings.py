@@ -17,7 +17,7 @@ from rankgauge.runtime.errors import InputError, nested_too_deeply, prefixed, un
 
 type Names = str | list[str]
 
-# As they are typed in a shell.
+# The separators by the spellings that are typed in a shell.
 _SEPARATORS = {"\\t": "\t", "tab": "\t"} | dict.fromkeys(
     ["\\x01", "\\001", "\\u0001", "^a"], "\x01"
 )
@@ -30,7 +30,7 @@ class _Section(msgspec.Struct, kw_only=True, omit_defaults=True, forbid_unknown_
 class LabelRule(_Section):
     positive: str
     negative: str | None = None
-    """Without it, every other row is negative."""
+    """The condition for negative rows. Without it, every row that is not positive is negative."""
 
 
 class Derived(_Section):
@@ -116,7 +116,7 @@ def listed(names: Names | None) -> list[str]:
 
 
 def load_settings(config: str | os.PathLike[str] | None, keywords: Mapping[str, Any]) -> Settings:
-    """Keywords that are not None override the file's keys."""
+    """Merges and checks a file's keys and the keywords. Those that are not None win."""
     given = {key: _plain(key, value) for key, value in keywords.items() if value is not None}
     given = _with_header(given)
     stored = {} if config is None else _read(Path(config), given)
@@ -130,7 +130,7 @@ def load_settings(config: str | os.PathLike[str] | None, keywords: Mapping[str, 
 
 
 def _with_header(data: dict[str, Any]) -> dict[str, Any]:
-    """`columns` that are only names, as for --columns, are the header."""
+    """Renames `columns` to `header` where it holds only names, as for --columns."""
     if isinstance(data.get("columns"), str | list) and "header" not in data:
         return {"header" if key == "columns" else key: value for key, value in data.items()}
     return data
@@ -153,13 +153,13 @@ def _check_text_options(options: TextOptions) -> None:
 
 
 def without_tables(settings: Settings) -> Settings:
-    """For an executor, to which a joined table cannot be sent."""
+    """The settings without the joins' sources, which cannot be sent to an executor."""
     joins = [msgspec.structs.replace(join, source=None) for join in settings.join]
     return msgspec.structs.replace(settings, join=joins)
 
 
 def paths_of(join: Join) -> list[str]:
-    """Where a join comes from text, its source can only be paths."""
+    """The paths of a join from a file or a flag, whose source can be nothing else."""
     return convert(
         [join.source] if isinstance(join.source, str) else join.source, list[str], "join.source"
     )
@@ -175,7 +175,7 @@ def parse_toml(text: str, origin: str, advice: str = "") -> dict[str, Any]:
 
 
 def _read(path: Path, given: dict[str, Any]) -> dict[str, Any]:
-    """A label that goes into a pipeline file's objectives is taken out of `given`."""
+    """Reads a config file. A label that goes into a pipeline's objectives leaves `given`."""
     try:
         text = path.read_text(encoding="utf-8-sig")
     except OSError as error:
@@ -208,7 +208,7 @@ def _from_toml(text: str, path: Path) -> dict[str, Any]:
 
 
 def _check(data: dict[str, Any]) -> Settings:
-    """Sections are converted one by one, since msgspec's errors leave out a table's keys."""
+    """Converts to `Settings` by section, since msgspec's errors leave out a table's keys."""
     data = dict(data)
     if isinstance(data.get("label"), dict):
         data["label"] = convert(data["label"], LabelRule, "label")
@@ -257,7 +257,7 @@ def convert[Kind](data: Any, kind: type[Kind], path: str) -> Kind:
 
 
 def _plain(key: str, value: Any) -> Any:
-    """Python's other ways to write what TOML has."""
+    """Converts paths, spans, tuples and arrays to the plain values that TOML has."""
     if key == "source":
         return value
     if isinstance(value, set | frozenset):
@@ -274,7 +274,7 @@ def _plain(key: str, value: Any) -> Any:
 
 
 def as_keywords(settings: Settings) -> dict[str, Any]:
-    """For a report. A data frame is recorded only by its type, and where it ran not at all."""
+    """The settings for a report: a data frame only by its type, and without where they ran."""
 
     def describe(source: Any) -> Any:
         if isinstance(source, list | tuple):

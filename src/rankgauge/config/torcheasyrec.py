@@ -39,17 +39,17 @@ _START_OF_BLOCK = re.compile(r"^\s*\w+\s*:?\s*\{|metrics\s*:?\s*\[?\s*[{<]", re.
 
 @dataclass
 class Block:
-    """One metric."""
+    """One metric's block in the configuration."""
 
     name: str
     options: dict[str, Any]
     grouping_key: str | None
     decay: dict[str, Any] | None
-    """Under `train_metrics`."""
+    """The decay rate and step of a block under `train_metrics`; None elsewhere."""
 
     @property
     def metric(self) -> str:
-        """Its name in the registry. A log has no batches, and needs no sample of a group."""
+        """The metric as `evaluate` takes it. A log has no batches, and needs no group sampled."""
         options = {
             name: value
             for name, value in self.options.items()
@@ -69,12 +69,12 @@ class Tower:
     name: str | None = None
     label: str | None = None
     bitmask: int | None = None
-    """The label is whether the column has any of these bits."""
+    """The task's bits. A row is positive if its label column has any of them."""
     blocks: list[Block] = field(default_factory=list)
 
     @property
     def label_expression(self) -> str | None:
-        """Polars and Spark both read a name in backticks."""
+        """The label as SQL. Polars and Spark both read a name in backticks."""
         if self.bitmask is None or self.label is None:
             return self.label
         return f"(`{self.label}` & {self.bitmask}) > 0"
@@ -85,7 +85,7 @@ def is_pipeline_config(text: str) -> bool:
 
 
 def read_towers(text: str) -> list[Tower]:
-    """Those with metrics. Everything else in the text is skipped, whatever its names."""
+    """The towers that have metrics. Everything else in the text is skipped, whatever its names."""
     try:
         from google.protobuf import text_format
     except ImportError:
@@ -112,7 +112,7 @@ def read_towers(text: str) -> list[Tower]:
 
 
 def _walk(tokens: Any, end: str, tower: Tower, towers: list[Tower], labels: list[str]) -> None:
-    """The library's parser would need the schema of every model, so this follows the brackets."""
+    """Collects towers by following brackets. Protobuf's parser would need each model's schema."""
     while not (tokens.TryConsume(end) if end else tokens.AtEnd()):
         name = tokens.ConsumeIdentifier()
         tokens.TryConsume(":")

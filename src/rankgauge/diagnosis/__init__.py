@@ -27,13 +27,13 @@ class Diagnosis:
         self._failure: list[Finding] = []
 
     def settle(self, when: When) -> None:
-        """Unlike a later failure, one here is an error."""
+        """Computes what `when` asks for now. A failure raises here, unlike a deferred one."""
         if when != "when shown":
             self._findings = self._ask(find)
             self._finish(self._ask(plot) if when == "now, with charts" else [])
 
     def findings(self) -> list[Finding]:
-        """The last one says if the log was out of reach, for these or for the charts."""
+        """The findings. The last says so if the log was out of reach, for them or the charts."""
         if self._findings is None:
             self._findings = self._try(find, "diagnosis")
         return [*(self._findings or ()), *self._failure]
@@ -51,7 +51,7 @@ class Diagnosis:
     def _try[Answer](
         self, question: Callable[..., list[Answer]], subject: str
     ) -> list[Answer] | None:
-        """The report's values must still be shown when Spark has stopped."""
+        """Turns a failure into a finding, so that the values still show once Spark stops."""
         try:
             answers, self._failure = self._ask(question), []
         except InputError as error:
@@ -63,7 +63,7 @@ class Diagnosis:
         return [a for pair in self._evidence.items() for a in question(self._contents, *pair)]
 
     def __getstate__(self) -> dict[str, Any]:
-        """Without rows, or a way to them."""
+        """Computes the findings and charts, and pickles them without the rows."""
         charts = self.charts()
         answers = {"_findings": self._findings or [], "_charts": charts}
         return vars(self) | answers | {"_evidence": {}}

@@ -23,7 +23,7 @@ _LEAD, _TIED, _FIRST_WEIGHTING = range(3)
 
 
 @dataclass(frozen=True)
-class _Look:
+class _PassResult:
     tables: Shuffled
     means: dict[tuple[int, int], GroupMean]
     steps: Any
@@ -42,7 +42,7 @@ class Evidence:
 
     @cached_property
     def _scales(self) -> list[scores.Scale | None]:
-        """By model, as the first probability metric reads scores; None where they are none."""
+        """How each model's scores are read as probabilities; None where they cannot be."""
         options = next((m.options for m in self.metrics if "logits" in m.options), {})
         scale = options.get("logits", False), options.get("negative_sampling_rate")
         return [
@@ -51,63 +51,63 @@ class Evidence:
         ]
 
     @cached_property
-    def questions(self) -> tuple[OfGroups, OfRows] | None:
-        """For the one pass over the rows."""
+    def work(self) -> tuple[OfGroups, OfRows] | None:
+        """The work of the one pass, on groups and on rows; None if there is nothing to diagnose."""
         rows = self._rows
         if rows.has_matrices or not (self.binary or self.grouped):
             return None
         metrics = [self.lead, probes.tied_share(self.lead, self.binary)]
         metrics += [probes.with_weighting(self.lead, name) for name in self._weightings]
         scales = self._scales if self.binary else None
-        questions = groups.Questions(metrics, self.grouped, scales, rows.extent.top)
+        work = groups.GroupWork(metrics, self.grouped, scales, rows.extent.top)
         of_rows = partial(scores.tally_steps, rows.extent) if self.binary else _nothing
-        return questions, of_rows
+        return work, of_rows
 
     @cached_property
-    def _look(self) -> _Look | None:
-        return _Look(*self._rows.look(*self.questions)) if self.questions else None
+    def _pass(self) -> _PassResult | None:
+        return _PassResult(*self._rows.summarise(*self.work)) if self.work else None
 
     def _values(self, at: int) -> list[float]:
-        look = self._look
-        return [look.means[at, model].outcome().value for model in self._models] if look else []
+        result = self._pass
+        return [result.means[at, model].outcome().value for model in self._models] if result else []
 
     @cached_property
-    def census(self) -> groups.Census | None:
-        """None unless the lead metric is defined over groups."""
-        if not (self.grouped and (look := self._look)) or math.isnan(self._values(_LEAD)[0]):
+    def group_counts(self) -> groups.GroupCounts | None:
+        """Counts of the used groups; None unless the lead metric is defined over groups."""
+        if not (self.grouped and (result := self._pass)) or math.isnan(self._values(_LEAD)[0]):
             return None
-        used = look.tables.only([groups.USED]).pieces()
-        return groups.Census.of(used, len(self._models), look.means[_LEAD, 0].exponent)
+        used = result.tables.only([groups.USED]).pieces()
+        return groups.GroupCounts.of(used, len(self._models), result.means[_LEAD, 0].exponent)
 
     @property
     def tied_shares(self) -> list[float]:
-        """By model, within groups if there are any."""
+        """Each model's share of tied pairs, within groups if there are any."""
         return self._values(_TIED)
 
     @property
     def by_weighting(self) -> dict[str, list[float]]:
-        """The lead metric of each model, if there are several."""
-        names = enumerate(self._weightings if self._look else (), _FIRST_WEIGHTING)
+        """Each model's lead metric under each weighting; empty for a single model."""
+        names = enumerate(self._weightings if self._pass else (), _FIRST_WEIGHTING)
         return {name: self._values(at) for at, name in names}
 
     def by_size(self, largest: Sequence[int]) -> list[list[Outcome]]:
         """The lead metric of each model, in the strata of group size that end at these sizes."""
-        assert self._look is not None
-        used, exponent = self._look.tables.only([groups.USED]), self._look.means[_LEAD, 0].exponent
+        assert self._pass is not None
+        used, exponent = self._pass.tables.only([groups.USED]), self._pass.means[_LEAD, 0].exponent
         return groups.by_size(used.pieces(), len(self._models), exponent, largest, self._intervals)
 
     def auc_of_group_means(self, model: int) -> float:
-        if not (self.binary and self.grouped and self._rows.as_given[model] and self._look):
+        if not (self.binary and self.grouped and self._rows.as_given[model] and self._pass):
             return math.nan
-        return groups.auc_of_means(self._look.tables.only([groups.CLASSES]), model)
+        return groups.auc_of_means(self._pass.tables.only([groups.CLASSES]), model)
 
     @cached_property
     def profiles(self) -> list[scores.Profile]:
-        """By model; none unless the labels are binary."""
-        if not (self.binary and self._look):
+        """Each model's score profile; empty unless the labels are binary."""
+        if not (self.binary and self._pass):
             return []
         return list(
-            map(scores.profile_of, self._look.steps[1:], self._rows.extent.ends, self._scales)
+            map(scores.profile_of, self._pass.steps[1:], self._rows.extent.ends, self._scales)
         )
 
     def dispersion(self, model: int) -> float:
@@ -115,18 +115,16 @@ class Evidence:
 
         Uneven weights raise it, and so do units whose rows miss their predictions together.
         """
-        look, profile = self._look, self.profiles[model]
-        assert look is not None
+        result, profile = self._pass, self.profiles[model]
+        assert result is not None
         assert profile.predicted is not None
         positives = profile.positives.sum()
-        of_rows = float(look.steps[0] / (positives + profile.negatives.sum()))
+        of_rows = float(result.steps[0] / (positives + profile.negatives.sum()))
         if not self.grouped:
             return of_rows
-        classes, correction = (
-            look.tables.only([groups.CLASSES]),
-            positives / (profile.predicted.sum() or 1),
-        )
-        return max(of_rows, groups.squared_misses(classes, model, correction) / float(positives))
+        classes = result.tables.only([groups.CLASSES])
+        correction = positives / (profile.predicted.sum() or 1)
+        return max(of_rows, groups.squared_residuals(classes, model, correction) / float(positives))
 
     def by_position(self) -> pl.DataFrame | None:
         if (rows := self._rows.positions) is None:

@@ -30,13 +30,13 @@ _CALIBRATION_BINS, _MISCALIBRATION, _NOISE_IN_STANDARD_ERRORS = 10, 0.1, 3
 class _Case:
     models: list[str]
     outcomes: dict[str, list[Outcome]]
-    """Overall, by the metric's text and then by model."""
+    """The overall outcomes, by the metric's text and then by model."""
     evidence: Evidence
     confidence: float | None
 
     @property
     def lead(self) -> list[Outcome]:
-        """Empty unless it was asked for and is defined."""
+        """Each model's outcome on the lead metric; empty unless it is asked for and defined."""
         asked = self.evidence.lead in self.evidence.metrics
         outcomes = self.outcomes[self.evidence.lead.text] if asked else []
         return [] if any(outcome.note for outcome in outcomes) else outcomes
@@ -119,11 +119,11 @@ def _unused_rows(case: _Case) -> Iterator[str]:
 
 
 def _concentration(case: _Case) -> Iterator[str]:
-    if not case.lead or (census := case.evidence.census) is None:
+    if not case.lead or (groups := case.evidence.group_counts) is None:
         return
-    count = int(census.counts.sum())
+    count = int(groups.counts.sum())
     few = math.ceil(_HEAVIEST_GROUPS * count)
-    held = census.share_of_heaviest(few)
+    held = groups.share_of_heaviest(few)
     if held >= max(_THEIR_WEIGHT, _TIMES_THEIR_NUMBER * few / count):
         yield (
             f"The heaviest {few:,} of {count:,} groups {'holds' if few == 1 else 'hold'} "
@@ -148,15 +148,15 @@ def _weighting(case: _Case) -> Iterator[str]:
 
 
 def _group_size(case: _Case) -> Iterator[str]:
-    """Any two halves differ by chance, so each half's preference must be beyond noise."""
+    """Reports small and large groups that prefer different models, each beyond noise."""
     testable = case.lead and len(case.models) > 1 and case.confidence is not None
-    census = case.evidence.census if testable else None
-    if census is None or len(census.sizes) == 1:
+    groups = case.evidence.group_counts if testable else None
+    if groups is None or len(groups.sizes) == 1:
         return
     # The cut that leaves each side as near to half of the used rows as it can.
-    rows = np.cumsum(census.sizes * census.counts)
-    cut = int(census.sizes[np.abs(rows[:-1] / rows[-1] - 0.5).argmin()])
-    light, heavy = case.evidence.by_size([cut, int(census.sizes[-1])])
+    rows = np.cumsum(groups.sizes * groups.counts)
+    cut = int(groups.sizes[np.abs(rows[:-1] / rows[-1] - 0.5).argmin()])
+    light, heavy = case.evidence.by_size([cut, int(groups.sizes[-1])])
     for model in range(1, len(case.models)):
         diffs = _diff(light, model), _diff(heavy, model)
         if _opposed(*diffs) and all(_is_clear(side, model, case) for side in (light, heavy)):
@@ -168,7 +168,7 @@ def _group_size(case: _Case) -> Iterator[str]:
 
 
 def _is_clear(outcomes: list[Outcome], model: int, case: _Case) -> bool:
-    """Where no test is possible, the difference stands as it is."""
+    """Whether the model's difference is significant. Without a possible test, it counts as so."""
     own, spread = outcomes[model], outcomes[model].paired
     if spread is None or case.confidence is None:
         return True

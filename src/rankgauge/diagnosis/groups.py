@@ -32,21 +32,21 @@ from rankgauge.metrics.sums import Block, GroupSums, Outcome
 from rankgauge.stats.uncertainty import settle
 
 USED, CLASSES = 1, 2
-"""The groups that count in the lead metric, with their values; and all, with their classes."""
+"""The tables' keys: the lead metric's groups with values, and all groups with class weights."""
 AUC_STEPS = 20
-_WEIGHT_BITS = 13  # that are dropped from a float32, which leaves steps of a thousandth
+_WEIGHT_BITS = 13  # the low bits to drop from a float32, which leaves bins of a thousandth
 _MEAN_BITS = 40  # means that differ only by the order of a sum must tie
 
 
 @dataclass(frozen=True)
-class Questions:
-    """What is asked of each part's groups."""
+class GroupWork:
+    """Computes the diagnosis's means and its two tables, on some whole groups."""
 
     metrics: Sequence[Metric]
-    """The first is the lead."""
+    """The metrics to compute. The first is the lead metric."""
     grouped: bool
     scales: Sequence[Scale | None] | None
-    """By model, where scores are probabilities; None unless the labels are binary."""
+    """How each model's scores are read as probabilities; None unless the labels are binary."""
     top: int | None
 
     def __call__(self, part: Any, units: Chunk) -> tuple[dict[int, Chunk], Any]:
@@ -99,19 +99,19 @@ def _weights(table: Chunk, exponent: int) -> Array:
 
 
 @dataclass(frozen=True)
-class Census:
-    """Of the used groups."""
+class GroupCounts:
+    """Counts of the groups that the lead metric uses: by size, by value and by weight."""
 
     sizes: Array
     counts: Array
-    """How many have each of the rising sizes."""
+    """The number of groups of each of the ascending `sizes`."""
     by_value: Array
-    """By model, how many have each step of the lead metric."""
+    """For each model, the number of groups in each bin of the lead metric."""
     by_weight: Array
-    """How many have each of fine, rising steps of weight; and their weight."""
+    """The number of groups, and their total weight, in fine ascending bins of weight."""
 
     @classmethod
-    def of(cls, used: Dataset, models: int, exponent: int) -> "Census":
+    def of(cls, used: Dataset, models: int, exponent: int) -> "GroupCounts":
         of_sizes, by_value, by_weight = used.fold(partial(_count, models, exponent))
         sizes, counts = np.array(sorted(of_sizes.items())).T
         return cls(sizes, counts, by_value, by_weight[:, by_weight[0] > 0])
@@ -136,7 +136,7 @@ def _count(models: int, exponent: int, used: Chunk) -> tuple[dict[int, int], Arr
 def by_size(
     used: Dataset, models: int, exponent: int, largest: Sequence[int], intervals: bool
 ) -> list[list[Outcome]]:
-    """The lead metric of each model, among the groups of up to each of these sizes and no fewer."""
+    """Each model's lead metric, in the strata of group size that end at these sizes."""
     ledger = Ledger(used.backend)
     shuffled, sums = used.shuffle(
         partial(_terms_by_size, models, exponent, largest, intervals), intervals
@@ -185,18 +185,18 @@ def _as_heavy_rows(model: int, classes: Chunk) -> Chunk:
     return take({LABEL: labels, score_name(0): np.tile(means, 2), WEIGHT: weights}, weights > 0)
 
 
-def squared_misses(classes: Shuffled, model: int, correction: float) -> float:
-    """Of the units' positives from their predictions times `correction`."""
+def squared_residuals(classes: Shuffled, model: int, correction: float) -> float:
+    """The sum over units of (positives - `correction` x predicted positives) squared."""
 
     def shuffle(groups: Chunk) -> tuple[dict[int, Chunk], None]:
         predicted = groups[f"chance {model}"] * (groups["positives"] + groups["negatives"])
-        misses = only(groups, unit_names(groups)) | {
-            "miss": groups["positives"] - correction * predicted
+        residuals = only(groups, unit_names(groups)) | {
+            "residual": groups["positives"] - correction * predicted
         }
-        return by_unit(count, ["miss"], misses)
+        return by_unit(count, ["residual"], residuals)
 
-    def add_up(misses: Chunk) -> float:
-        return float(np.square(added_up(misses, ["miss"])["miss"]).sum())
+    def add_up(residuals: Chunk) -> float:
+        return float(np.square(added_up(residuals, ["residual"])["residual"]).sum())
 
     count = partitions_for(classes.backend, classes.rows)
     return float(classes.pieces().shuffle(shuffle)[0].parts().fold(add_up))

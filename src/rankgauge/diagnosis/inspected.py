@@ -1,4 +1,4 @@
-"""One objective's rows, in memory or in parts, so that a diagnosis can ask questions of them."""
+"""One objective's rows, in memory or in partitions, for the passes of a diagnosis."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -23,9 +23,9 @@ from rankgauge.runtime.threads import in_threads, thread_count
 SHOWN_AT = "shown at"
 
 type OfGroups = Callable[[Any, Chunk], tuple[dict[int, Chunk], Any]]
-"""Takes whole groups (`Arranged` or `SkewedGroups`), and each one's unit."""
+"""Work on whole groups (`Arranged` or `SkewedGroups`), which also gets each one's unit."""
 type OfRows = Callable[[Arranged], Any]
-"""Takes rows whose groups may be cut."""
+"""Work on rows whose groups may be incomplete."""
 
 
 @dataclass(frozen=True)
@@ -41,20 +41,20 @@ class Inspected(Protocol):
     grouped: bool
     row_count: int
     as_given: list[bool]
-    """By model: whether the scores are the model's own, rather than only in their order."""
+    """For each model, whether its scores are the given values, rather than only their order."""
     has_matrices: bool
     positions: Dataset | None
-    """With the labels and weights."""
+    """Each row's position, label and weight; None if there is no click rate by position."""
 
     @property
     def extent(self) -> Extent: ...
 
-    def look(self, of_groups: OfGroups, of_rows: OfRows) -> tuple[Shuffled, Any, Any]:
-        """What `of_groups` keeps, and the summaries of both."""
+    def summarise(self, of_groups: OfGroups, of_rows: OfRows) -> tuple[Shuffled, Any, Any]:
+        """Runs both in one pass. Gives the tables of `of_groups`, and the summaries of both."""
 
 
 class InMemory:
-    """It shares no memory with the caller's log, which may change in the meantime.
+    """A copy of a log's rows in memory, since the caller may change the log in the meantime.
 
     The grouped metrics have made such a copy anyway, so keeping it takes no work.
     """
@@ -103,7 +103,7 @@ class InMemory:
             [(e.min(), e.max()) for e in by_model], None if tops[0] is None else max(tops)
         )
 
-    def look(self, of_groups: OfGroups, of_rows: OfRows) -> tuple[Shuffled, Any, Any]:
+    def summarise(self, of_groups: OfGroups, of_rows: OfRows) -> tuple[Shuffled, Any, Any]:
         def loaded(at: int, part: Arranged) -> Chunk:
             units = (
                 np.arange(len(part.rows)) + (at << 32) if part.clusters is None else part.clusters
@@ -134,19 +134,19 @@ class InPartitions:
         is_known = SHOWN_AT in sample and self.binary and not self.has_matrices
         self.positions = self.rows.pieces if is_known else None
 
-    def ride_along(self, of_groups: OfGroups, of_rows: OfRows) -> None:
-        """Have the grouped metrics' pass, if there will be one, do most of `look`."""
-        self.rows.rider = partial(_look, self.rows.layout, of_groups, of_rows)
+    def share_pass(self, of_groups: OfGroups, of_rows: OfRows) -> None:
+        """Has the grouped metrics' pass, if there will be one, do most of `summarise`."""
+        self.rows.rider = partial(_summarise_groups, self.rows.layout, of_groups, of_rows)
 
-    def look(self, of_groups: OfGroups, of_rows: OfRows) -> tuple[Shuffled, Any, Any]:
+    def summarise(self, of_groups: OfGroups, of_rows: OfRows) -> tuple[Shuffled, Any, Any]:
         layout, self.rows.rider = self.rows.layout, None
-        work = partial(_look, layout, of_groups, of_rows)
+        work = partial(_summarise_groups, layout, of_groups, of_rows)
         shuffled, (groups, rows) = self.rows.ridden or self.rows.look(work, 0, True, slices=False)
         cut = self.rows.giant_rows if self.grouped else self.rows.pieces
         return shuffled, groups, merged(rows, cut.fold(partial(_of_fragments, layout, of_rows)))
 
 
-def _look(
+def _summarise_groups(
     layout: Layout, of_groups: OfGroups, of_rows: OfRows, _: int, part: Any, chunk: Chunk
 ) -> tuple[dict[int, Chunk], Any]:
     kept, summary = of_groups(

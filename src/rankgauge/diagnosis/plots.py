@@ -30,11 +30,11 @@ def plot(contents: Contents, objective: str | None, evidence: Evidence) -> list[
 
 
 def _distribution(contents: Contents, evidence: Evidence) -> Iterator[Chart]:
-    if (census := evidence.census) is None:
+    if (groups := evidence.group_counts) is None:
         return
     name, centres = "AUC" if evidence.binary else "XAUC", np.linspace(0, 1, AUC_STEPS + 1).tolist()
-    count = int(census.counts.sum())
-    by_model = zip(contents.models, census.by_value, strict=True)
+    count = int(groups.counts.sum())
+    by_model = zip(contents.models, groups.by_value, strict=True)
     series = [Series(model, centres, (counts / count).tolist()) for model, counts in by_model]
     yield Chart(
         f"Distribution of per-group {name}",
@@ -48,10 +48,10 @@ def _distribution(contents: Contents, evidence: Evidence) -> Iterator[Chart]:
 
 
 def _by_size(contents: Contents, evidence: Evidence) -> Iterator[Chart]:
-    if (census := evidence.census) is None or len(census.sizes) == 1:
+    if (groups := evidence.group_counts) is None or len(groups.sizes) == 1:
         return
     # Bins of equally many groups would hide the heavy tail, so they widen geometrically.
-    sizes = census.sizes
+    sizes = groups.sizes
     edges = np.geomspace(sizes[0], sizes[-1] + 1, _SIZE_BINS + 1)[1:-1]
     bins = [part for part in np.split(sizes, sizes.searchsorted(edges)) if len(part)]
     ranges = [(int(part[0]), int(part[-1])) for part in bins]

@@ -73,7 +73,7 @@ def profile_of(steps: Array, ends: Sequence[Any], scale: Scale | None) -> Profil
 
 @dataclass(frozen=True)
 class ByPosition:
-    """A summary: the columns at, clicks and weight."""
+    """A summary: the clicks and the weight at each position."""
 
     table: pl.DataFrame
 

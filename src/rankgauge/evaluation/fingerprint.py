@@ -31,6 +31,6 @@ class Fingerprint:
         return Fingerprint(self.rows + other.rows, merged(self.sums, other.sums))
 
     def matches(self, other: "Fingerprint") -> bool:
-        """Other batches round the sums in another way."""
+        """Whether the checksums agree, up to the rounding that another batch size brings."""
         is_alike = (self.rows, len(self.sums)) == (other.rows, len(other.sums))
         return is_alike and np.allclose(self.sums, other.sums, 1e-10, 1e-9, equal_nan=True)

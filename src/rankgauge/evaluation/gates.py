@@ -67,7 +67,7 @@ class Gate:
 
 
 def parse_gates(request: Request, metrics: Mapping[str | None, Sequence[Metric]]) -> list[Gate]:
-    """`metrics` are those of the report, by objective."""
+    """Parses and checks the gates. `metrics` are those of the report, by objective."""
     gates = []
     for text in listed(request.settings.gate):
         with prefixed(f"Gate {text!r}"):

@@ -51,13 +51,13 @@ class _Tables:
 
 
 def table_of(rows: PartitionedRows, task: Task, models: Sequence[str]) -> Any:
-    """As the backend's own kind of data frame."""
+    """Builds an objective's per-group table, as the backend's own kind of data frame."""
     tables = _Tables(rows.layout, task, models)
     depth, backend = depth_of(tables.metrics.values()), rows.pieces.backend
     tables = replace(tables, means=rows.look(tables.means_of, depth, keeps=False, slices=False)[1])
     like = tables.of_chunk(take(rows.sample, slice(1)))
     frames = [backend.frame(s.source, tables.of_chunk, like) for s in rows.whole_groups.streams]
-    for _, giants, examples in rows.giants(depth):
-        source = backend.source_of(tables.of_parts([giants], examples).to_dict())
+    for _, skewed, examples in rows.giants(depth):
+        source = backend.source_of(tables.of_parts([skewed], examples).to_dict())
         frames.append(backend.frame(source, pl.DataFrame, like))
     return backend.stacked(frames, sorted_by=like.columns[: like.columns.index("rows")])

@@ -70,7 +70,7 @@ class MemoryScanner:
         return Scanned(counts, _MemoryRows(pipeline, checked, rows, narrowed))
 
     def settle(self) -> None:
-        """The memory engine settles spreads as it goes."""
+        """Does nothing, since the memory engine computes spreads as it goes."""
 
 
 @dataclass

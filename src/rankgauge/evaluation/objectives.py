@@ -78,7 +78,7 @@ def evaluate_objective(
 def _scan(
     scanner: Scanner, request: Request, task: Task, estimated: Propensities | None, diagnosis: When
 ) -> tuple[Task, Scanned]:
-    """A look at the labels takes a large log a pass, so there the defaults are tried first."""
+    """Scans with metrics that suit the labels. A large log tries the defaults, to save a pass."""
     if isinstance(scanner.log, WholeLog):
         task = _suited(scanner.log, request, task)
     try:
@@ -110,9 +110,8 @@ def _probe(stage: Stage, pipeline: Pipeline) -> tuple[int, Sample] | None:
         return None
     rows = np.arange(0, count, max(count // _PROBED_LABELS, 1))
     labels = {"labels": to_numbers(selection.label.subset(rows)).values}
-    return selection.table.column(stage.scores[0]).width, Sample(
-        labels, rows / count, _PROBED_LABELS
-    )
+    sample = Sample(labels, rows / count, _PROBED_LABELS)
+    return selection.table.column(stage.scores[0]).width, sample
 
 
 def _results(
@@ -153,29 +152,28 @@ def _add_funnel(
         raise
     except InputError:  # such as labels that exist only after the earlier stage
         pass
-    ids, weighing = log.shuffle(
-        partial(_weighing_ids, stage, partitions_for(log.backend, log.rows))
+    ids, weighted = log.shuffle(
+        partial(_weighted_ids, stage, partitions_for(log.backend, log.rows))
     )
     groups = ids.parts().fold(lambda chunk: len(numbered(chunk, list(chunk))[1]))
     for (at, model), outcome in outcomes.items():
         used, metric = outcome.groups_used, task.metrics[at]
         _put_beside(
-            outcome, coverage=outcome.rows_used / weighing if used is None else used / groups
+            outcome, coverage=outcome.rows_used / weighted if used is None else used / groups
         )
         if metric in ranking.metrics:
             found = on_all_rows and on_all_rows[ranking.metrics.index(metric), model]
             _put_beside(outcome, all_rows=found.value if found else math.nan)
 
 
-def _weighing_ids(stage: Stage, parts: int, pipeline: Pipeline) -> tuple[dict[int, Chunk], int]:
+def _weighted_ids(stage: Stage, count: int, pipeline: Pipeline) -> tuple[dict[int, Chunk], int]:
     """The distinct ids of the rows that weigh more than 0, and the number of those rows."""
-    if not len(pipeline.loaded.filtered) or not len(
-        (selection := pipeline.selection_of(stage)).table
-    ):
+    selection = pipeline.selection_of(stage) if len(pipeline.loaded.filtered) else None
+    if selection is None or not len(selection.table):
         return {}, 0
-    weighing = np.flatnonzero(pipeline.weighing(selection.table))
+    weighted = np.flatnonzero(pipeline.has_weight(selection.table))
     columns = pipeline.inputs(replace(stage, scores=[]), selection, bool(stage.group)).ids
-    if not (columns and len(weighing)):
-        return {}, len(weighing)
-    ids = {str(at): column_to_series(column.subset(weighing)) for at, column in enumerate(columns)}
-    return by_hash(take(ids, numbered(ids, list(ids))[1]), list(ids), parts), len(weighing)
+    if not (columns and len(weighted)):
+        return {}, len(weighted)
+    ids = {str(at): column_to_series(column.subset(weighted)) for at, column in enumerate(columns)}
+    return by_hash(take(ids, numbered(ids, list(ids))[1]), list(ids), count), len(weighted)

@@ -38,6 +38,7 @@ from rankgauge.engines.partitioned.rows import PartitionedRows
 from rankgauge.engines.protocol import Outcomes, Query
 from rankgauge.engines.scopes import outcomes_on
 from rankgauge.engines.weights import top_exponent
+from rankgauge.evaluation.batched_breakdowns import BatchedBreakdown, breakdowns_of
 from rankgauge.evaluation.fingerprint import Fingerprint
 from rankgauge.evaluation.request import Request, Task
 from rankgauge.evaluation.scan import (
@@ -50,7 +51,6 @@ from rankgauge.evaluation.scan import (
     check_groups_lie_in_clusters,
     checks_units,
 )
-from rankgauge.evaluation.views import View, views_of
 from rankgauge.io.batches import ROW
 from rankgauge.metrics.definition import Metric
 from rankgauge.pipeline.batched.log import BatchedLog
@@ -62,12 +62,12 @@ from rankgauge.runtime.errors import InputError
 
 @dataclass(frozen=True)
 class Scan:
-    """What is done with each batch."""
+    """Checks an objective's rows in one batch, summarises them, and partitions them by group."""
 
     task: Task
-    views: Sequence[View]
+    views: Sequence[BatchedBreakdown]
     estimated: Propensities | None
-    parts: int
+    partitions: int
     sample_size: int
     diagnosis: bool
 
@@ -78,8 +78,6 @@ class Scan:
         counts: dict[str, Any] = {
             "read": len(filtered),
             "selecting": dict(checked.selection.dropped),
-        }
-        counts |= {
             "checking": checked.dropped,
             "emptied": checked.emptied and Most(checked.emptied),
         }
@@ -99,7 +97,7 @@ class Scan:
             facts["ends"] = _ends(chunk, layout)
         if self.diagnosis and (top := top_exponent(*weights_in(chunk))) is not None:
             facts["top"] = Most(top)
-        return by_hash(chunk, layout.ids, self.parts if layout.ids else 1), counts | facts
+        return by_hash(chunk, layout.ids, self.partitions if layout.ids else 1), counts | facts
 
     def _chunk(self, pipeline: Pipeline, checked: Checked, rows: Rows) -> tuple[Chunk, Layout]:
         settings, table, kept = pipeline.settings, checked.selection.table, rows.of_kept
@@ -142,7 +140,7 @@ class Scan:
 
 
 def _ends(chunk: Chunk, layout: Layout) -> dict[int, tuple[Least, Most]]:
-    """Of each model's scores."""
+    """Each model's lowest and highest score, as a summary."""
     ends = {}
     for model in range(layout.models):
         scores, unscored = chunk[score_name(model)], chunk.get(unscored_name(model))
@@ -165,8 +163,14 @@ class PartitionedScanner:
     """A `Scanner` of a log that is spilled or on Spark."""
 
     def __init__(self, log: BatchedLog, request: Request) -> None:
-        self.log, self._request, self._views = log, request, views_of(log, request.breakdowns)
-        self.slices = {at: slice_ for view in self._views for at, slice_ in view.slices.items()}
+        self.log, self._request, self._breakdowns = (
+            log,
+            request,
+            breakdowns_of(log, request.breakdowns),
+        )
+        self.slices = {
+            at: slice_ for view in self._breakdowns for at, slice_ in view.slices.items()
+        }
         self.fingerprints: dict[str | None, Fingerprint] = {}
         self._ledgers: dict[tuple[str, ...], Ledger] = {}
 
@@ -181,7 +185,7 @@ class PartitionedScanner:
         diagnosis: When = "never",
         only_values: bool = False,
     ) -> Scanned:
-        log, views = self.log, [] if only_values else self._views
+        log, views = self.log, [] if only_values else self._breakdowns
         size = sample_size(log.backend, log.rows * (1 + len(views)))
         count = partitions_for(log.backend, log.rows)
         shuffled, facts = log.shuffle(
@@ -209,15 +213,15 @@ class ShuffledRows:
     extent: Extent
 
     def compute(self, task: Task, query: Query, diagnosis: When) -> Computed:
-        evidence, is_later = None, diagnosis == "when shown"
+        evidence, is_deferred = None, diagnosis == "when shown"
         if diagnosis != "never":
-            # A later one gets only the rows, and none of what the metrics spill besides.
+            # A deferred diagnosis keeps only the rows, and not what the metrics spill besides.
             inspected = InPartitions(
-                replace(self.rows) if is_later else self.rows, self.binary, self.extent
+                replace(self.rows) if is_deferred else self.rows, self.binary, self.extent
             )
             evidence = Evidence(inspected, task.metrics, query.intervals)
-            if not is_later and (questions := evidence.questions):
-                inspected.ride_along(*questions)
+            if not is_deferred and (work := evidence.work):
+                inspected.share_pass(*work)
         ledger = self.ledger if query.intervals else None
         engine = PartitionedEngine(self.rows, ledger, query.chance_levels)
         return Computed(outcomes_on(engine, task.metrics), evidence=evidence)
@@ -226,10 +230,8 @@ class ShuffledRows:
         return outcomes_on(PartitionedEngine(self.rows), metrics)
 
     def by_position(self) -> "ShuffledRows":
-        rows, layout = (
-            self.rows,
-            replace(self.rows.layout, ids=[EXTRA + POSITION], check_units=None),
-        )
+        rows = self.rows
+        layout = replace(rows.layout, ids=[EXTRA + POSITION], check_units=None)
         bare = rows.pieces.map(
             lambda chunk: {n: c for n, c in chunk.items() if n != "group_weights"}
         )

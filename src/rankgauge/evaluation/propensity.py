@@ -52,10 +52,10 @@ def estimate_propensities(log: Log, stage: Stage, settings: Settings) -> Propens
     shuffled, positions = log.shuffle(partial(_shuffle_cells, stage, count))
     if not shuffled.rows:
         raise _no_rows(stage, settings.propensity)
-    telling = shuffled.parts().map(partial(added_up, sums=("rows", "clicks"))).map(_telling)
-    if settings.propensity.method == "em":  # they are fewer, and take several passes
-        telling = telling.shuffle(partial(_shuffle_pairs, count))[0].parts()
-    return _fit(telling, positions, settings.propensity)
+    cells = shuffled.parts().map(partial(added_up, sums=("rows", "clicks"))).map(_informative)
+    if settings.propensity.method == "em":  # store the few that are left, for the fit's passes
+        cells = cells.shuffle(partial(_shuffle_pairs, count))[0].parts()
+    return _fit(cells, positions, settings.propensity)
 
 
 def _no_rows(stage: Stage, estimate: Estimate) -> InputError:
@@ -64,7 +64,7 @@ def _no_rows(stage: Stage, estimate: Estimate) -> InputError:
 
 
 def _positions_in(cells: Chunk) -> dict[float, None]:
-    """As a summary."""
+    """The distinct positions, as a summary."""
     return dict.fromkeys(np.unique(cells["position"]).tolist())
 
 
@@ -116,8 +116,8 @@ def _cells_in(stage: Stage, pipeline: Pipeline) -> Chunk | None:
     }
 
 
-def _telling(cells: Chunk) -> Chunk:
-    """If there are pairs, only those that were seen at several positions."""
+def _informative(cells: Chunk) -> Chunk:
+    """Drops the cells of pairs seen at only one position, which say nothing about its effect."""
     if not (names := _pair_names(cells)):
         return cells
     pairs = numbered(cells, names)[0]
@@ -125,7 +125,7 @@ def _telling(cells: Chunk) -> Chunk:
 
 
 def _fit(cells: Dataset, found: Mapping[float, None], estimate: Estimate) -> Propensities:
-    """No pair is in two of the chunks."""
+    """Fits the propensities. Each pair's cells must lie in one chunk."""
     positions = _distinct_positions(np.array(list(found)))[0]
     fit = from_repeated_pairs if estimate.method == "em" else from_click_rates
 
@@ -150,13 +150,12 @@ def _distinct_positions(values: Array) -> tuple[list[float], Array]:
             f"{_MOST_POSITIONS:,}. Cap them, as in CASE WHEN position > 100 THEN 100 ELSE "
             "position END."
         )
-    return [int(p) if p == int(p) else p for p in positions.tolist()], positions.searchsorted(
-        values
-    )
+    plain = [int(p) if p == int(p) else p for p in positions.tolist()]
+    return plain, positions.searchsorted(values)
 
 
 def look_up(table: Table, position: str, by_position: Mapping[float, float]) -> Column:
-    """NaN where a row has no position."""
+    """Each row's propensity, from its position; NaN where it has none."""
     for place, chance in by_position.items():
         if not 0 < chance <= 1:
             raise InputError(

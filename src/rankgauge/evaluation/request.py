@@ -51,7 +51,7 @@ class Request:
 
     @property
     def has_chance_levels(self) -> bool:
-        """Chance depends on the whole catalogue, which a log of candidates does not show."""
+        """Whether chance levels are known. A log of candidates lacks the catalogue they need."""
         return self.settings.missing != "unranked"
 
 
@@ -97,7 +97,7 @@ def check_request(settings: Settings) -> Request:
 
 
 def reported_metrics(tasks: Sequence[Task]) -> dict[str | None, list[Metric]]:
-    """By objective. The combined one has those that all objectives with a share have."""
+    """The metrics by objective. The combined one has those common to all that have a share."""
     metrics = {task.stage.name: task.metrics for task in tasks}
     if shared := [task.metrics for task in tasks if task.share is not None]:
         metrics[COMBINED] = [m for m in shared[0] if all(m in other for other in shared)]
@@ -107,7 +107,7 @@ def reported_metrics(tasks: Sequence[Task]) -> dict[str | None, list[Metric]]:
 
 
 def bind_metrics(texts: list[str], settings: Settings) -> list[Metric]:
-    """Some settings are the defaults of the metrics' parameters."""
+    """Parses the metrics, with some settings as the defaults of their parameters."""
     defaults = {
         "weighting": None if settings.group_weight is None else "custom",
         "logits": settings.logits,
@@ -149,7 +149,7 @@ def _objectives(settings: Settings) -> dict[str | None, Objective | None]:
 def _scores(
     settings: Settings, objectives: dict[str | None, Objective | None]
 ) -> dict[str, dict[str | None, str]]:
-    """By model, then by objective."""
+    """The score columns, by model and then by objective."""
     if settings.models and settings.score is not None:
         raise InputError("score and models both name the models. Set one of them.")
     models = settings.models or {name: name for name in _distinct("score", listed(settings.score))}

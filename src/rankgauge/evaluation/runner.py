@@ -36,12 +36,12 @@ from rankgauge.runtime.errors import prefixed, warn_undefined
 class Prepared:
     request: Request
     source: Any
-    """In a form that can be opened again."""
+    """The source, in a form that can be opened again."""
     opened: Any
 
 
 def prepare(source: Any, settings: Settings) -> Prepared:
-    """If labels turn out to be lists, each row is a group unless another is named."""
+    """Checks the settings and opens the source. Lists of labels make each row a default group."""
     by_request = msgspec.structs.replace(settings, group=settings.group or LIST_ROW)
     request = _checked(by_request)  # before anything is read
     if not is_for_spark(source, settings.engine) and (paths := as_paths(source)):
@@ -98,11 +98,8 @@ def _checked(settings: Settings) -> Request:
 def _contents(
     request: Request, scanner: Scanner, evaluated: Mapping[str | None, Evaluated]
 ) -> Contents:
-    settings, counts, reported = (
-        request.settings,
-        scanner.log.counts,
-        reported_metrics(request.tasks),
-    )
+    settings, counts = request.settings, scanner.log.counts
+    reported = reported_metrics(request.tasks)
     rows = RowCounts(
         counts.read,
         counts.dropped,

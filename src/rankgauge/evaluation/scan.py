@@ -49,7 +49,7 @@ class CheckedRows(Protocol):
     def compute(self, task: Task, query: Query, diagnosis: When) -> Computed: ...
 
     def values(self, metrics: Sequence[Metric]) -> Outcomes:
-        """The outcomes alone, without intervals."""
+        """Computes the metrics' values, without intervals."""
 
     def by_position(self) -> "CheckedRows":
         """The same rows, with `POSITION` as their group."""
@@ -60,7 +60,7 @@ class Scanned:
     counts: RowCounts
     rows: CheckedRows | None = None
     emptied: str | None = None
-    """Why the checks left no rows, if they did not."""
+    """The reason, if the checks left no rows."""
 
 
 class Scanner(Protocol):
@@ -78,7 +78,7 @@ class Scanner(Protocol):
         diagnosis: When = "never",
         only_values: bool = False,
     ) -> Scanned:
-        """With `only_values`, the rows come without slices, and their units are not checked."""
+        """Checks an objective's rows. `only_values` skips slices and the check of units."""
 
     def settle(self) -> None:
         """Gives all outcomes their spreads, once the objectives are combined."""
@@ -134,7 +134,7 @@ def _extra(key: str, table: Table, settings: Settings, estimated: Propensities |
 
 
 def as_floats(column: Column, gap: float = 0) -> Array:
-    """The values themselves, where the checks gave ranks, which mean nothing in another batch."""
+    """The column's values, in place of the checks' ranks, which mean nothing in another batch."""
     numbers, ranks = to_numbers(column), to_numbers(column, keep_order=True)
     if ranks.ranked and len(np.unique(numbers.values)) < len(np.unique(ranks.values)):
         raise InputError(

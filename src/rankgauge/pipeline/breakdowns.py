@@ -17,7 +17,7 @@ from rankgauge.runtime.errors import InputError
 class Breakdown:
     codes: Array
     slices: dict[int, Slice]
-    """By code, in the order of their values. Rows without a value are a slice too, the last."""
+    """The slices by code, in the order of their values. That of rows without a value is last."""
 
 
 def require_few_slices(texts: list[str], count: int) -> None:

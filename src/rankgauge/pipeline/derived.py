@@ -62,7 +62,7 @@ def derive(
     quantiles: Array | None,
     table: Table,
 ) -> pl.Series:
-    """A batch is given the `quantiles` of the whole log."""
+    """Computes a derived column. A batch is given the `quantiles` of the whole log."""
     sources = sources_of(derived, settings)
     if derived.period:
         return times_of(table, settings).periods(derived.period, settings.timezone)

@@ -8,7 +8,7 @@ from rankgauge.columns.text_ids import cast_on_all_cores
 from rankgauge.io.text import NULL_WORDS
 
 NO_ID = [*filter(None, NULL_WORDS), "nan"]
-"""Among numbers, in lower case."""
+"""The words that mean null in a column of numeric ids, in lower case."""
 WHOLE_FLOAT = r"^-?((0|[1-9]\d{0,14})\.0+|\d(\.\d+[eE]\+?|[eE]\+)(0?\d|10))$"
 """A float's spelling that cannot have lost digits. Larger ones stay, to be refused as rounded."""
 _NUMBER = r"^-?\d+(\.\d+([eE][+-]?\d+)?|[eE][+-]\d+)?$"

@@ -40,7 +40,7 @@ def keys_of(join: Join) -> list[str]:
 
 
 def check_fill(join: Join, of_table: Collection[str], of_log: Collection[str]) -> None:
-    """Only a full join leaves gaps in the log's own columns."""
+    """Refuses a fill for a column without gaps. Only a full join leaves any in the log's own."""
     fillable = [*of_table, *(of_log if join.how == "full" else ())]
     for name in join.fill:
         if name not in fillable:
@@ -86,7 +86,7 @@ def lacking_in(log: Table, other: Table, keys: list[str], title: str) -> Array:
 def join_table(
     log: Table, other: Table, join: Join, title: str, how: Literal["left", "full"]
 ) -> Joined:
-    """A full join of a large log is a left one of each part, and a full one of what is left."""
+    """Joins a table to the log. A large log's full join is left joins, then a full one."""
     keys = listed(join.on)
     left, right = _key_frames(log, other, keys, title)
     _refuse_repeats(right, keys, title)
@@ -127,7 +127,7 @@ def join_table(
 
 
 def count_unmatched(table: Table, joined: Joined) -> int:
-    """Among the rows of `table`; the others were filtered out. An error unless they may stay."""
+    """Counts the rows of the filtered `table` without a match. Raises unless they may stay."""
     join, title, lacking = joined.join, joined.title, joined.unmatched
     if table.origin is not None:
         lacking = lacking[table.origin[table.origin < len(lacking)]]

@@ -15,10 +15,10 @@ class Lineage:
         settings: Settings,
         rewritten: Mapping[str, str] | None = None,
     ) -> None:
-        """`rewritten` has the expressions that stand in for others."""
-        self._homes, self._settings = [*tables, settings.columns], settings
+        """`rewritten` maps expressions to those that replace them on Spark's executors."""
+        self._namespaces, self._settings = [*tables, settings.columns], settings
         self._recipes = {**settings.columns, **(rewritten or {})}
-        self._known = dict.fromkeys(name for home in self._homes for name in home)
+        self._known = dict.fromkeys(name for names in self._namespaces for name in names)
 
     def steps(self, texts: Iterable[str]) -> list[str]:
         """These names and expressions, each after all that it is made of."""
@@ -37,7 +37,7 @@ class Lineage:
         return list(found)
 
     def _made_of(self, text: str) -> list[str]:
-        if sum(text in home for home in self._homes) > 1:
+        if sum(text in names for names in self._namespaces) > 1:
             raise InputError(
                 f"There is more than one column called {text!r}. Give the join a prefix, or the "
                 "derived column another name."

@@ -1,4 +1,4 @@
-"""A log as the runner sees it: passes over pipelines, whether there is one or one for each batch."""
+"""The runner's interface to a log, which has one pipeline, or one for each batch."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -15,7 +15,7 @@ type PipelineWork = Callable[[Pipeline], tuple[dict[int, Chunk], Any]]
 
 class Log(Protocol):
     counts: Counts
-    """What became of the rows. A log in batches knows that after its first pass."""
+    """The counts of rows read and dropped. A log in batches has them after its first pass."""
     files: Sequence[Path]
     rows: int
 
@@ -23,7 +23,7 @@ class Log(Protocol):
     def backend(self) -> Backend: ...
 
     def shuffle(self, work: PipelineWork, keeps: bool = True) -> tuple[Shuffled, Any]:
-        """The rows that the work keeps, and the sum of its summaries."""
+        """Runs the work on each pipeline. Gives its shuffled rows, and its summaries' sum."""
 
     def fold(self, summarise: Callable[[Pipeline], Any]) -> Any:
         """The sum of the summaries of the pipelines in which the conditions leave some rows."""

@@ -39,7 +39,7 @@ class Selection:
 
     table: Table
     rows: Array | None
-    """Their positions among the filtered rows, if they are not all."""
+    """The rows' positions among the filtered rows; None if all are selected."""
     label: Column | None
     dropped: dict[str, int]
 
@@ -52,12 +52,12 @@ class Known:
     """What a batch is told about the whole log."""
 
     types: Mapping[str, Any] = field(default_factory=dict)
-    """Of text columns."""
+    """The inferred types of text columns."""
     quantiles: Mapping[str, Array] = field(default_factory=dict)
     newest: int | None = None
     id_texts: Mapping[str, IdText] = field(default_factory=dict)
     rewritten: Mapping[str, str] = field(default_factory=dict)
-    """The expressions that stand in for those which Spark has had a hand in."""
+    """The replacements of expressions of which Spark has computed a piece."""
 
 
 def session_name(user: str) -> str:
@@ -93,7 +93,7 @@ def _too_early(column: str, _: Table) -> Array:
 
 
 def _ids_of(stage: Stage, table: Table, name: str) -> Column:
-    """A later part of a group's key may be empty, as a query may."""
+    """An id column. Empty text is null, except in a group's later columns, such as a query."""
     return table.ids(name) if name in stage.group[1:] else table.keys(name)
 
 
@@ -119,7 +119,7 @@ class Pipeline:
         self._clusters: dict[tuple[str, ...], Array] = {}
 
     def selection_of(self, stage: Stage) -> Selection:
-        """The stage may be a variation of one of the pipeline's."""
+        """The rows of one of the pipeline's stages, or of a variation of one."""
         if stage in self.stages:
             return self.selections[stage.name]
         return self.select(stage, self.loaded.filtered)
@@ -132,7 +132,7 @@ class Pipeline:
             if keep.all():
                 return selection
             rows = np.flatnonzero(keep) if selection.rows is None else selection.rows[keep]
-            return replace(selection, table=table.part(rows), rows=rows)
+            return replace(selection, table=table.subset(rows), rows=rows)
 
         if stage.after is not None:
             selection = narrow("after", self._positive_in(self.selections[stage.after]))
@@ -174,7 +174,7 @@ class Pipeline:
             self._clusters[names] = group_keys(ids)[0] if ids else np.arange(len(table), dtype="u4")
         return self._clusters[names]
 
-    def weighing(self, table: Table) -> Array:
+    def has_weight(self, table: Table) -> Array:
         """Marks the rows whose weight is not 0."""
         if self.settings.weight is None:
             return np.ones(len(table), bool)
@@ -190,7 +190,7 @@ class Pipeline:
         return positive
 
     def sessions_of(self, user: str) -> pl.Series:
-        """Cut among the used rows, so that every objective has the same sessions."""
+        """Each filtered row's session. All objectives share them: they are cut at used rows."""
         table = self.loaded.filtered
         if session_name(user) in table.stored:
             return table.series(session_name(user))
@@ -217,7 +217,7 @@ class Pipeline:
 
     def _unusable(self, stage: Stage, selection: Selection) -> Array:
         settings, table = self.settings, selection.table
-        unusable = ~self.weighing(table)
+        unusable = ~self.has_weight(table)
         if settings.missing != "drop" or not len(table):
             return unusable
         numbers = [*stage.scores, *stage.extras, *listed(settings.weight)]

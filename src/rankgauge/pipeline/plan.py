@@ -62,7 +62,7 @@ def words_of_labels(settings: Settings) -> list[str]:
 
 
 def choosing_rows(settings: Settings, stages: list[Stage]) -> list[str]:
-    """The names and expressions that can drop a row, or part it from the rest of its group."""
+    """The names and expressions that can drop a row, or separate it from the rest of its group."""
     texts = listed(settings.where)
     texts += [text for entry in settings.breakdowns() for text in entry]
     for stage in stages:

@@ -54,7 +54,7 @@ def check_rated_columns(settings: Settings, stages: Sequence[Stage], lineage: Li
 def settled_rate(
     settings: Settings, stages: Sequence[Stage], present: Sequence[str]
 ) -> float | dict[str, float] | None:
-    """One number stays one if each model is one plain column. In an expression it gets a name."""
+    """The rate setting, with a single number assigned to columns if a score is an expression."""
     rate = settings.negative_sampling_rate
     if not isinstance(rate, float):
         return rate

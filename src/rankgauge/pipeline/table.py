@@ -29,30 +29,31 @@ class Corrected:
 
     correct: Callable[[Column], Array]
     recipe: Recipe | None
-    """None for a stored column."""
+    """The recipe of the uncorrected column; None if that is stored."""
 
 
 @dataclass
 class Table:
-    """A row's values never depend on which other rows were filtered out.
+    """A log's columns at some rows. No value depends on which rows were filtered out.
 
     So types are inferred, and windows computed, on the whole log.
     """
 
     stored: Mapping[str, Column]
-    """With all of the log's rows."""
+    """The stored columns, with all of the log's rows."""
     as_text: Collection[str]
     """The stored columns that had no type in their file."""
     derived: Mapping[str, Recipe] = field(default_factory=dict)
-    """An expression, or a function of the filtered log."""
+    """Each derived column's recipe: an expression, or a function of the filtered log."""
     whole: "Table | None" = None
     origin: Array | None = None
     """This table's rows in `whole`. Both are None for the whole log."""
     parent: tuple["Table", Array] | None = None
-    """For a part of the filtered log: that, and this one's rows in it."""
+    """For a subset of the filtered log: that log, and this table's rows in it."""
     types: Mapping[str, Any] = field(default_factory=dict)
+    """For a batch: the types that text columns have in the whole log."""
     first_row: int | None = 0
-    """For a batch: the types that text columns have in the whole log, and where it starts."""
+    """The table's first row in its file, for messages; None if that is unknown."""
     id_texts: Mapping[str, IdText] | None = None
     """For a batch: what text columns hold in the whole log, as far as that is settled."""
     _columns: dict[str, Column] = field(default_factory=dict)
@@ -67,13 +68,13 @@ class Table:
     def filtered(self, rows: Array) -> "Table":
         origin = rows if self.origin is None else self.origin[rows]
         whole = self if self.whole is None else self.whole
-        return self._afresh(whole=whole, origin=origin, parent=None)
+        return self._without_cache(whole=whole, origin=origin, parent=None)
 
-    def _afresh(self, **changes: Any) -> "Table":
+    def _without_cache(self, **changes: Any) -> "Table":
         """A changed table, without the columns that this one has worked out."""
         return replace(self, _columns={}, _ids={}, _keys={}, _parsed={}, _series={}, **changes)
 
-    def part(self, rows: Array) -> "Table":
+    def subset(self, rows: Array) -> "Table":
         return replace(self.filtered(rows), parent=(self, rows))
 
     def column(self, text: str) -> Column:
@@ -84,7 +85,7 @@ class Table:
 
     def is_text(self, text: str) -> bool:
         """Whether the column is text that had no type in its file."""
-        name = self.spelt_out(text)
+        name = self.resolve_alias(text)
         return name in self.as_text and not isinstance(self.derived.get(name), Corrected)
 
     def ids(self, text: str) -> Column:
@@ -98,7 +99,7 @@ class Table:
             of_all = self.whole.ids(text)
             is_same = of_all is self.whole.column(text)
             return self.column(text) if is_same else of_all.subset(self.origin)
-        column, name = self.column(text), self.spelt_out(text)
+        column, name = self.column(text), self.resolve_alias(text)
         if (ids := respelt(written := column_to_series(column).cast(pl.String))) is None:
             return column
         if self.id_texts is not None and name not in self.id_texts:
@@ -107,7 +108,7 @@ class Table:
         return self.column_of(column.name, ids) if whole.is_numeric else column
 
     def keys(self, text: str) -> Column:
-        """The ids of groups or units. Empty text is none, as it is in a CSV file."""
+        """The ids of groups or units. Empty text counts as null, as it does in a CSV file."""
         if text not in self._keys:
             column = self.ids(text)
             if (empty := empty_ids(column)) is not None:
@@ -131,7 +132,7 @@ class Table:
         return column
 
     def typed(self, text: str) -> Column:
-        """Text from a file gets the type that all of its values have, unless some would merge."""
+        """The column, with text in its inferred type, unless distinct values would merge."""
         column = self.column(text)
         if not self.is_text(text):
             return column
@@ -141,8 +142,8 @@ class Table:
         return self.column_of(column.name, self.series(text))
 
     def series(self, text: str) -> pl.Series:
-        """For Polars. Text from a file gets the type that all of its values have."""
-        text = self.spelt_out(text)
+        """The column as a Polars series, with text from a file in its inferred type."""
+        text = self.resolve_alias(text)
         if text not in self._series:
             if not self.is_text(text):
                 self._series[text] = column_to_series(self.column(text))
@@ -153,7 +154,7 @@ class Table:
         return self._series[text]
 
     def condition(self, text: str) -> Array:
-        """A null is false."""
+        """Marks the rows that meet the condition. A null counts as false."""
         result = self.series(text)
         if result.dtype.is_numeric():
             numbers = result.cast(pl.Float64).fill_nan(None)
@@ -164,22 +165,22 @@ class Table:
         return result.cast(pl.Boolean).fill_null(False).to_numpy()
 
     def column_of(self, title: str, values: Array | pl.Series) -> Column:
-        """From one value for each of this table's rows."""
+        """Makes a column from one value for each of this table's rows."""
         return replace(
             to_column_or_matrix(title, values), origin=self.origin, first_row=self.first_row
         )
 
-    def spelt_out(self, text: str) -> str:
+    def resolve_alias(self, text: str) -> str:
         recipe = self.derived.get(text)
-        return self.spelt_out(recipe) if isinstance(recipe, str) else text
+        return self.resolve_alias(recipe) if isinstance(recipe, str) else text
 
     def _compute(self, text: str) -> Column:
         recipe = self.derived.get(text)
         title = f"{'Column' if text.isidentifier() else 'Expression'} {text!r}"
         if isinstance(recipe, Corrected):
             derived = {n: r for n, r in {**self.derived, text: recipe.recipe}.items() if r}
-            whole = self.whole._afresh(derived=derived) if self.whole is not None else None
-            raw = self._afresh(derived=derived, whole=whole).numbers(text)
+            whole = self.whole._without_cache(derived=derived) if self.whole is not None else None
+            raw = self._without_cache(derived=derived, whole=whole).numbers(text)
             return self.column_of(title, recipe.correct(raw))
         if text in self.stored:
             column = self.stored[text]

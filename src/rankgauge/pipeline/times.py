@@ -57,13 +57,13 @@ def check_timezone(name: str) -> None:
 @dataclass(frozen=True)
 class Times:
     ticks: pl.Series
-    """Since 1970 began, in UTC; null where a row has no time."""
+    """Each row's Unix time, in 1 / `per_second` seconds; null where it has none."""
     per_second: int
     only_dates: bool | pl.Series = False
-    """For all rows or for each: a date without a time is that date in every zone."""
+    """Whether all rows, or each, hold only a date, which is then that date in every zone."""
 
     def ages(self, half_life: float, newest: int | None = None) -> Array:
-        """In half-lives before the newest time, which a batch is told in seconds."""
+        """Each row's age in half-lives. A batch is given the log's `newest` time, in seconds."""
         if self.ticks.null_count() == len(self.ticks):
             return np.full(len(self.ticks), np.nan)
         now = self.ticks.max() if newest is None else newest * self.per_second
@@ -91,7 +91,7 @@ class Times:
         return pl.select(chosen.otherwise(of_times.gather(codes))).to_series()
 
     def sessions(self, users: Array, used: Array, gap: float) -> pl.Series:
-        """Each user's rows numbered from 0, anew after each longer pause between used rows."""
+        """Each row's session, from 0 for each user. A longer pause in used rows starts one."""
         table = pl.DataFrame({"user": users, "time": self.ticks, "used": used}).with_row_index()
         last_used = pl.when("used").then("time").forward_fill()
         count = (last_used.diff() > gap * self.per_second).fill_null(False).cum_sum()
@@ -104,7 +104,7 @@ class Times:
 
 
 def read_times(column: Column, series: pl.Series, unit: str | None) -> Times:
-    """A time without a zone is in UTC."""
+    """Reads dates, times or Unix times. A time without a zone is in UTC."""
     only_dates: bool | pl.Series = series.dtype == pl.Date
     if series.dtype in (pl.String, pl.Categorical):
         text = series.cast(pl.String)
@@ -158,7 +158,7 @@ def times_in_text(column: Column, text: pl.Series) -> pl.Series:
 
 
 def parse_times(text: pl.Series) -> tuple[pl.Series, pl.Series]:
-    """The dates or times, and which values are none. Where the day comes first must be clear."""
+    """The parsed dates or times, and a mask of the values that are unreadable or ambiguous."""
     if not looks_like_dates(text := _tidied(text)):
         return text, text.is_not_null()
     if not (found := _year_first(text))[1].any():
@@ -182,7 +182,7 @@ def parse_times(text: pl.Series) -> tuple[pl.Series, pl.Series]:
 
 
 def _year_first(text: pl.Series) -> tuple[pl.Series, pl.Series]:
-    """One column may mix spellings, as where whole seconds are written without a fraction."""
+    """Like `parse_times`, for text with the year first. Its clocks may mix spellings."""
     present = text.is_not_null()
     text = pl.select(pl.when(text.str.contains(_YEAR_FIRST)).then(text)).to_series()  # not 26-01-31
     if (text.str.len_bytes() <= len("2026-01-01")).all():

@@ -36,7 +36,7 @@ class Chart:
 
 
 def figure(chart: Chart) -> dict[str, Any]:
-    """Plain dicts: building Plotly's own objects would take longer than the evaluation."""
+    """The chart as plain dicts. Building Plotly's objects would take longer than evaluating."""
     traces = [_trace(chart, series, at) for at, series in enumerate(chart.series)]
     if chart.diagonal:
         top = max(float(value) for series in chart.series for value in (*series.x, *series.y))
@@ -85,5 +85,5 @@ def _rounded(number: float) -> float | None:
 
 
 def _text(text: str) -> str:
-    """Plotly reads tags and entities in every label."""
+    """Escapes a label, in which Plotly would read tags and entities."""
     return html.escape(printable(text), quote=False)

@@ -76,7 +76,7 @@ def with_interval(result: Result, confidence: float) -> Result:
 
 
 def compare_models(results: Sequence[Result], confidence: float) -> list[Comparison]:
-    """The overall tests are one family and the slices' another, so slices sway no verdict."""
+    """Tests models against the baseline. Slices are their own Holm family, to sway no verdict."""
     comparisons = [
         _compare(result, baseline, confidence)
         for baseline, *others in by_subject(results)

@@ -21,7 +21,7 @@ _NEGATIVE_NUMBER = r"^-\d+(\.\d+)?$"
 
 
 def check_destination(path: Path, suffixes: Sequence[str], inputs: Iterable[Path]) -> None:
-    """Call before the work starts, so that none of it is wasted."""
+    """Refuses a path that cannot be written. Call it first, so that no work is wasted."""
     try:
         if path.exists() and any(file.exists() and path.samefile(file) for file in inputs):
             raise InputError(f"{path} is one of the inputs. Choose another name for the output.")
@@ -37,7 +37,7 @@ def check_destination(path: Path, suffixes: Sequence[str], inputs: Iterable[Path
 
 @contextmanager
 def whole_file(path: Path) -> Iterator[BinaryIO]:
-    """What is written appears under the path once it is complete."""
+    """Opens a file that appears under the path only once it is complete."""
     target = path.resolve()
     unfinished = target.with_name(f".rankgauge-{secrets.token_hex(8)}")
     try:
@@ -64,13 +64,13 @@ def write_table(table: pl.DataFrame, path: Path) -> None:
 
 
 def csv_text(table: pl.DataFrame) -> str:
-    """Excel needs a byte order mark for all but ASCII; many a script would trip over one."""
+    """The table as CSV. Only non-ASCII text gets Excel's byte order mark, which trips scripts."""
     text = _for_spreadsheets(table).write_csv()
     return text if text.isascii() else f"\N{ZERO WIDTH NO-BREAK SPACE}{text}"
 
 
 def _for_spreadsheets(table: pl.DataFrame) -> pl.DataFrame:
-    names = _disarmed(pl.Series(table.columns))
+    names = _escape_formulas(pl.Series(table.columns))
     return pl.DataFrame(
         {name: _as_cells(column.alias("")) for name, column in zip(names, table, strict=True)}
     )
@@ -82,9 +82,9 @@ def _as_cells(column: pl.Series) -> pl.Series:
     if column.dtype == pl.Duration:
         return column.dt.to_string("iso")
     is_text = column.dtype in (pl.String, pl.Categorical, pl.Enum)
-    return _disarmed(column.cast(pl.String)) if is_text else column
+    return _escape_formulas(column.cast(pl.String)) if is_text else column
 
 
-def _disarmed(text: pl.Series) -> pl.Series:
+def _escape_formulas(text: pl.Series) -> pl.Series:
     harmless = text.str.contains(_NEGATIVE_NUMBER)
     return text.zip_with(harmless, text.str.replace(_FORMULA_START, "'$1"))

@@ -19,7 +19,7 @@ from rankgauge.runtime.errors import InputError
 
 @dataclass(frozen=True)
 class KeptGroups:
-    """Copies, so that the caller may change or free the log before asking for the table."""
+    """Copies of the groups' ids and values, so that the caller may change or free the log."""
 
     ids: list[tuple[str, Array | pl.Series]]
     metrics: Sequence[Metric]
@@ -42,7 +42,7 @@ class KeptGroups:
         objective: str | None,
         means: Mapping[int, GroupMean] | None = None,
     ) -> pl.DataFrame:
-        """`means` are those of the whole log, by metric, if these groups are only some."""
+        """Builds the table. If these are only some groups, `means` are the whole log's."""
         columns = [(name, to_series(values)) for name, values in self.ids]
         rows = _joined([part.rows for part in self.parts]).cast(pl.Int64)
         if objective is not None:
@@ -87,7 +87,7 @@ def table_of_groups(groups: Mapping[str | None, KeptGroups], models: Sequence[st
 
 
 def _shares(parts: list[GroupValues], whole: GroupMean | None) -> pl.Series:
-    """Of the mean's weight."""
+    """Each group's share of the mean's weight."""
     whole = whole or reduce(operator.add, [part.mean() for part in parts])
     shares = []
     for part in parts:

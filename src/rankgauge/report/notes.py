@@ -23,7 +23,7 @@ _BESIDE = {
 
 
 def notes(contents: Contents, wide: bool) -> list[str]:
-    """Wide tables have columns for some of this."""
+    """The sentences under the tables. `wide` leaves out what wide tables have columns for."""
     overall = contents.overall
     return [
         *_about_rows(contents.rows, ""),

@@ -25,7 +25,7 @@ def p_value(p: float) -> str:
 
 
 def share(part: float) -> str:
-    """Never rounded to all or to nothing."""
+    """Writes a percentage, which is never rounded to 100% or to 0%."""
     return f"{min(max(part, 0.001), 0.999) if 0 < part < 1 else part:.1%}"
 
 

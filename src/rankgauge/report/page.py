@@ -71,7 +71,7 @@ def _templates() -> jinja2.Environment:
 
 
 def _as_shown(value: object) -> object:
-    """`Markup` is our own. Any other text, NumPy's too, may come from the log."""
+    """Makes text printable, since all but our `Markup`, NumPy's too, may come from the log."""
     return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 
@@ -101,7 +101,7 @@ def _largest(table: Table) -> Table:
 
 
 def _bars(lines: Sequence[Line]) -> list[_Bar | None]:
-    """On one scale for the table. Points without an interval are noise, and do not widen it."""
+    """Each line's bar, on one scale. Points without an interval are noise, and do not widen it."""
     points = list(map(_point, lines))
     ends = [end for low, _, high in points for end in (low, high) if not math.isnan(end)]
     ends = ends or [value for _, value, _ in points if not math.isnan(value)]

@@ -11,7 +11,7 @@ from rankgauge.stats.propensity import Fit
 
 
 class Propensities(Mapping[float, float]):
-    """From position to its chance of being examined. It prints with the counts behind each."""
+    """A mapping from position to its chance of being examined. It prints with its counts."""
 
     def __init__(self, positions: list[float], fit: Fit) -> None:
         self._by_position: dict[float, float] = dict(

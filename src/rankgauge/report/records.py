@@ -21,11 +21,11 @@ class RowCounts:
     dropped: dict[str, int]
     scored_shares: dict[str, float] = field(default_factory=dict)
     added_by_joins: int = 0
-    """They are among those read."""
+    """The rows that full joins added. They count among those read."""
     unmatched: dict[str, int] = field(default_factory=dict)
     """By joined table, the rows that were kept without a match."""
     objectives: dict[str, "RowCounts"] = field(default_factory=dict)
-    """What each named objective makes of the rows used here."""
+    """Each named objective's counts, which start from the rows used here."""
 
     @property
     def used(self) -> int:
@@ -57,7 +57,7 @@ class Result:
     slice: Slice | None
     outcome: Outcome
     unit: str | None = None
-    """What its interval takes as independent: the cluster's columns, or "row"."""
+    """The interval's independent unit: the cluster's columns, or "row"."""
     interval: Interval = field(default_factory=Interval)
 
     @property
@@ -164,7 +164,7 @@ class Finding:
 
 @dataclass(frozen=True)
 class Contents:
-    """What every rendering starts from."""
+    """The data of a report, from which every output format is made."""
 
     settings: dict[str, Any]
     rows: RowCounts
@@ -172,7 +172,7 @@ class Contents:
     results: list[Result]
     comparisons: list[Comparison]
     confidence: float | None
-    """None if intervals are off."""
+    """The confidence level; None if intervals are off."""
     gates: list[GateResult] = field(default_factory=list)
 
     @property
@@ -196,7 +196,7 @@ def _null_if_nan(number: float) -> float | None:
 
 
 def describe_value(value: object) -> str:
-    """Of a slice. Text that reads like a null is quoted."""
+    """Writes a slice's value. Text that reads like a null is quoted."""
     return "null" if value is None else repr(value) if value == "null" else str(value)
 
 

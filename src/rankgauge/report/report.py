@@ -38,7 +38,7 @@ _TABLE_COLUMNS = {
 
 
 class Diagnosed(Protocol):
-    """Each answer is computed when it is first asked for."""
+    """A report's findings and charts, each computed when it is first asked for."""
 
     def findings(self) -> list[Finding]: ...
 

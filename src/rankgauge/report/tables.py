@@ -8,7 +8,7 @@ from rankgauge.report import numbers
 from rankgauge.report.records import Comparison, Contents, Result, describe_value
 
 Cells = dict[str, str]
-"""By the column's title."""
+"""A line's cells, by the column's title."""
 
 _P = "p (Holm)"
 _ONLY_WIDE = ("detectable", "won", "tied", "lost")
@@ -34,7 +34,7 @@ class Table:
 
 
 def overall_tables(contents: Contents, wide: bool) -> list[Table]:
-    """The values, and then a table for each model against the baseline."""
+    """A table of the values, and then one for each model against the baseline."""
     title = _interval_title(contents)
     lines = []
     for result in contents.overall:
@@ -50,7 +50,7 @@ def overall_tables(contents: Contents, wide: bool) -> list[Table]:
 
 
 def slice_tables(contents: Contents, wide: bool) -> list[Table]:
-    """One for each breakdown, metric and compared model, with a line for each slice."""
+    """A table for each breakdown, metric and compared model, with a line for each slice."""
     title = _interval_title(contents)
     if contents.comparisons:
         order = ["diff", title, "verdict", "baseline", "value", *[_P, "RelaImpr", "chance"] * wide]
@@ -82,7 +82,7 @@ def grouped[Item, Key](items: Iterable[Item], key: Callable[[Item], Key]) -> dic
 
 
 def _interval_title(contents: Contents) -> str:
-    """Empty if there are no intervals; a column without a title is left out."""
+    """The interval column's title; empty if there are no intervals, which hides the column."""
     return "" if contents.confidence is None else f"{numbers.level(contents.confidence)} interval"
 
 

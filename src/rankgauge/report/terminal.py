@@ -29,7 +29,7 @@ def as_text(renderable: Any) -> str:
 
 
 def render(contents: Contents, findings: Sequence[Finding]) -> Group:
-    """The answer comes last, next to the prompt."""
+    """Lays the report out with the verdict and gates last, next to the prompt."""
     shown = [*tables.overall_tables(contents, False), *tables.slice_tables(contents, False)]
     blocks: list[Sequence[RenderableType]] = [
         *([_Fitted(table)] for table in shown),
@@ -62,7 +62,7 @@ def _table(text_titles: Sequence[str], number_titles: Sequence[str]) -> Table:
 
 @dataclass(frozen=True)
 class _Fitted:
-    """Where names would be cut, it first gives up side columns, then breaks at parameters."""
+    """A table that fits the terminal by dropping side columns, then wrapping at parameters."""
 
     table: tables.Table
 
@@ -102,5 +102,5 @@ def _bulleted(findings: Sequence[Finding]) -> Table:
 
 
 def _plain(text: str, style: str = "") -> Text:
-    """Rich would read markup in a string."""
+    """Wraps text so that Rich reads no markup in it."""
     return Text(printable(text), style)

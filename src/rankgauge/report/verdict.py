@@ -65,5 +65,5 @@ def describe_gate(gate: GateResult) -> str:
 
 
 def _digits_apart(value: float, miss: float) -> int:
-    """A value that fails must not be rounded to the limit."""
+    """The significant digits that keep a failing value from being rounded to the limit."""
     return math.ceil(math.log10(abs(value) / miss)) if abs(value) > miss else 0

@@ -20,7 +20,7 @@ _NOTHING = np.empty(0)
 
 
 def to_rows(given: dict[str, Any], needs: Sequence[Needs], lists: bool, on_cpu: bool) -> TensorRows:
-    """`given` is by the fields of `TensorRows`. With `lists`, a group is a row of a matrix."""
+    """Makes rows of columns named as in `TensorRows`. With `lists`, a matrix's row is a group."""
     given = {field: value for field, value in given.items() if value is not None}
     device = given["scores"].device if is_on_device(given.get("scores")) and not on_cpu else _HOST
     ids = given.pop("keys", None)
@@ -73,8 +73,8 @@ def _from_lists(columns: dict[str, Tensor]) -> TensorRows:
 
 def _shapes_differ(field: str, column: Tensor, scores: Tensor, needed: str) -> InputError:
     return InputError(
-        f"preds has shape {tuple(scores.shape)}, so {argument_of(field)} needs {needed}, but has shape "
-        f"{tuple(column.shape)}."
+        f"preds has shape {tuple(scores.shape)}, so {argument_of(field)} needs {needed}, "
+        f"but has shape {tuple(column.shape)}."
     )
 
 
@@ -104,7 +104,7 @@ def _numbers(name: str, given: Any, device: torch.device) -> Tensor:
 
 
 def _ids(given: Any, device: torch.device) -> list[Tensor]:
-    """A string becomes two columns: 128 bits of a cryptographic hash, the same on every rank."""
+    """The ids as integer columns. A string becomes two: a 128-bit hash, equal on all ranks."""
     name = argument_of("keys")
     first = None
     if not isinstance(given, Tensor | str) and getattr(given, "ndim", hasattr(given, "__len__")):

@@ -1,4 +1,4 @@
-"""What makes our classes good torchmetrics citizens.
+"""The base class, which fits our metrics into torchmetrics.
 
 Nothing is kept through `add_state`. torchmetrics would copy such state in each `forward`, gather it
 to every rank, cast it with the parent module, and share it between metrics that only look alike.
@@ -30,7 +30,7 @@ def eager[Method: Callable[..., Any]](method: Method) -> Method:
 
 
 class Header(msgspec.Struct):
-    """Of a checkpoint, in which it is a tensor of JSON bytes."""
+    """The header of a checkpoint, which stores it as a tensor of JSON bytes."""
 
     format: int
     metric: str
@@ -53,7 +53,7 @@ class BaseMetric(torchmetrics.Metric):
         return eager(super()._wrap_update(update))
 
     def _wrap_compute(self, compute: Callable[..., Any]) -> Callable[..., Any]:
-        """A cached value would skip the collectives on some ranks, and an empty rank is normal."""
+        """Turns off the cache, which would skip collectives, and the warning on an empty rank."""
         return eager(compute)
 
     def _reduce_states(self, incoming_state: dict[str, Any]) -> None:
@@ -69,14 +69,14 @@ class BaseMetric(torchmetrics.Metric):
         return ALONE
 
     def _home(self) -> torch.device:
-        """Where results go. Other devices may lack float64."""
+        """The device for results: the metric's, or the CPU if that one may lack float64."""
         return self.device if self.device.type in DEVICE_TYPES else torch.device("cpu")
 
     def _tensor(self, value: float = math.nan) -> Tensor:
         return torch.full((), value, dtype=torch.float64, device=self._home())
 
     def _description(self) -> str:
-        """Equal for two objects if one can go on from the other's state."""
+        """A text that is equal for two metrics if one can continue from the other's state."""
         raise NotImplementedError
 
     def _state(self) -> dict[str, Tensor]:
@@ -103,7 +103,7 @@ class BaseMetric(torchmetrics.Metric):
         return {_HEADER: text, **self._state()}
 
     def _load_from_state_dict(self, state_dict: Any, prefix: str, *others: Any) -> None:
-        """A state comes under the ranks' names, or as the plain tensors of `metric_state`."""
+        """Loads a state, given under the ranks' names or as the tensors of `metric_state`."""
         state = None
         if prefix + CHECKPOINT_KEY in state_dict:
             state = own_state(state_dict.pop(prefix + CHECKPOINT_KEY))
@@ -127,7 +127,7 @@ class BaseMetric(torchmetrics.Metric):
         return header
 
     def _apply(self, fn: Callable[..., Any], exclude_state: Sequence[str] = "") -> Self:
-        """The state follows a change of device, and never one of type."""
+        """Moves the state on a change of device, and never casts it."""
         before = self.device
         super()._apply(fn, exclude_state)
         if self.device != before:

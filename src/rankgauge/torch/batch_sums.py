@@ -21,7 +21,7 @@ from rankgauge.torch.tallies import Sums
 
 
 def of_rows(metric: Metric) -> Sums:
-    """For a metric that looks at one row at a time."""
+    """The running sums of a metric that looks at one row at a time."""
     width = (0, 2) if metric.options.get("top_k") else (0,)
     columns = dict.fromkeys(["labels", *metric.needs.columns], torch.empty(0, device="cpu"))
     nothing = TensorRows.of(columns | {"scores": torch.empty(width, device="cpu")})
@@ -44,7 +44,7 @@ def _hits(recall: Metric, lists: TensorRows, checked: Rows | None) -> Sequence[A
 
 
 def mean_of_batches(metric: Metric) -> Sums:
-    """Of xauc or unique_ratio, over the batches in which it is defined."""
+    """The running mean of xauc or unique_ratio, over the batches in which it is defined."""
     return Sums(partial(_value_if_defined, metric), _mean)
 
 

@@ -39,7 +39,7 @@ class Checkpoint(torch.nn.Module):
 
 
 def _own_name() -> str:
-    """By the global rank, since sub-groups write to the same checkpoint."""
+    """This rank's key. It has the global rank, since sub-groups write to the same checkpoint."""
     return f"rank {dist.get_rank() if is_distributed() else 0}"
 
 

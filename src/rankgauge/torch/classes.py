@@ -36,7 +36,7 @@ class Ungrouped(Tallied):
         super().__init__([metric], tally or _smallest_tally(metric), **options)
 
     def update(self, preds: Any, target: Any, *, weight: Any = None) -> None:
-        """A row of weight 0 is left out, whatever it holds."""
+        """Adds a batch. A row of weight 0 is left out, whatever it holds."""
         self._take(scores=preds, labels=target, weights=weight)
 
 
@@ -49,7 +49,7 @@ class _Grouped(Tallied):
         super().__init__([metric], StoredRows([metric]), **options)
 
     def update(self, preds: Any, target: Any, grouping_key: Any, *, weight: Any = None) -> None:
-        """`grouping_key` holds integers or strings, or is a tuple of such columns."""
+        """Adds a batch. `grouping_key` holds integers or strings, or is a tuple of columns."""
         self._take(scores=preds, labels=target, keys=grouping_key, weights=weight)
 
 
@@ -186,7 +186,7 @@ class _Named(Tallied):
         group_weight: Any = None,
         **columns: Any,
     ) -> None:
-        """`propensity` is for `debiased_gauc`, and `group_weight` for `weighting=custom`.
+        """Adds a batch. `propensity` is for debiased_gauc, `group_weight` for custom weights.
 
         Further keywords are the columns that the metrics' parameters name.
         """

@@ -17,7 +17,7 @@ from rankgauge.runtime.errors import InputError, counted
 
 
 def check_on_host(inputs: Inputs, needs: Sequence[Needs]) -> Rows | None:
-    """None if every row has weight 0."""
+    """Checks a batch on the CPU, and gives its rows; None if every row has weight 0."""
     try:
         return check_rows(inputs, needs)
     except NoRowsError:
@@ -28,16 +28,16 @@ def check_on_host(inputs: Inputs, needs: Sequence[Needs]) -> Rows | None:
 
 @dataclass
 class Faults:
-    """Only the first one is told."""
+    """The errors that wait for `compute`. Only the first is reported."""
 
     message: str | None = None
     count: Tensor | int = 0
     """On the device: the bad rows so far."""
-    witness: Tensor | None = None
+    first_bad: Tensor | None = None
     """On the device: where the first bad row was, and what it held."""
 
     def watch(self, rows: TensorRows, needs: Sequence[Needs], update: int) -> TensorRows:
-        """A copy in which bad and weightless rows are harmless. It does not wait."""
+        """Notes bad rows without a sync. Gives a copy with them and weightless ones blanked."""
         bad = suspects(rows, needs)
         at = bad.view(torch.uint8).argmax().view(1)
         label, weight = (
@@ -47,22 +47,22 @@ class Faults:
         scores = rows.scores[at]
         sizes = (at.new_full((1,), size) for size in (update, rows.width, rows.list_length))
         parts = (at, *sizes, label, weight, scores.min().view(1), scores.max().view(1))
-        witness = torch.cat([part.double() for part in parts])
-        if self.witness is not None:
+        first_bad = torch.cat([part.double() for part in parts])
+        if self.first_bad is not None:
             assert isinstance(self.count, Tensor)
-            witness = self.witness.where(self.count > 0, witness)
-        self.witness, self.count = witness, self.count + bad.sum()
+            first_bad = self.first_bad.where(self.count > 0, first_bad)
+        self.first_bad, self.count = first_bad, self.count + bad.sum()
         return rows.blanked(bad if rows.weights is None else bad | (rows.weights == 0))
 
     def describe(self, needs: Sequence[Needs]) -> str | None:
-        """It waits for the device."""
-        if self.message is None and self.witness is not None and (count := int(self.count)):
-            at, update, width, list_length, *values = self.witness.tolist()
+        """The first error's message, if there is one. It waits for the device."""
+        if self.message is None and self.first_bad is not None and (count := int(self.count)):
+            at, update, width, list_length, *values = self.first_bad.tolist()
             cause = _cause(int(at), int(width), int(list_length), values, needs)
             self.message = (
                 f"Of {counted(count, 'bad row')}, the first was in update {update:.0f}: {cause}"
             )
-        self.count, self.witness = 0, None
+        self.count, self.first_bad = 0, None
         return self.message
 
 

@@ -31,7 +31,7 @@ def _rate(given: object) -> float:
 
 @contextmanager
 def _alone(metric: torchmetrics.Metric) -> Iterator[None]:
-    """Neither the metric nor any within it talks to other ranks."""
+    """Keeps the metric, and any within it, from syncing with other ranks."""
     inner = [(m, m._to_sync) for m in metric.modules() if isinstance(m, torchmetrics.Metric)]
     for module, _ in inner:
         module._to_sync = False
@@ -100,7 +100,7 @@ class TrainMetricWrapper(BaseMetric):
 
     @property
     def device(self) -> torch.device:
-        """The wrapped metric's, which follows its batches."""
+        """The wrapped metric's device, which follows its batches."""
         return self.metric.device
 
     def _filter_kwargs(self, **keywords: Any) -> dict[str, Any]:
@@ -128,7 +128,7 @@ class TrainMetricWrapper(BaseMetric):
         elif isinstance(metric, Tallied):
             self._ended.append(window := metric._tally)
             metric._tally = window.fresh()
-            if isinstance(window, StoredRows | Histogram) or metric._faults.witness is None:
+            if isinstance(window, StoredRows | Histogram) or metric._faults.first_bad is None:
                 self._settle()
         else:
             self._smoothed = self._including(self._of_window())
@@ -139,7 +139,7 @@ class TrainMetricWrapper(BaseMetric):
             self._smoothed = self._including(self._of_window(self._ended.pop(0)))
 
     def _of_window(self, ended: Tally | None = None) -> dict[str, Tensor]:
-        """On this rank alone, by default of the window that is open."""
+        """A window's value on this rank alone; by default that of the open window."""
         metric = self.metric
         if isinstance(metric, Tallied):
             value = metric._value((ended or metric._tally).outcomes(ALONE, metric._home()))

@@ -13,7 +13,7 @@ from rankgauge.columns.tensors import TensorRows, argument_of
 from rankgauge.runtime.errors import InputError
 
 type Layout = dict[str, tuple[torch.dtype, tuple[int, ...]]]
-"""By column: its type, and the shape of a row."""
+"""Each column's type, and the shape of one of its rows."""
 
 _GROWTH = 8  # a new chunk has room for this fraction of the rows so far
 
@@ -56,7 +56,7 @@ def _empty(rows: int, layout: Layout, device: torch.device) -> TensorRows:
 
 
 def _copy(rows: TensorRows, target: TensorRows, start: int) -> None:
-    """Rows without weights get weight 1."""
+    """Copies rows into the target from `start` on. Rows without weights get weight 1."""
     span, columns = slice(start, start + len(rows)), rows.columns()
     for name, column in target.columns().items():
         place = column[span]
@@ -81,10 +81,10 @@ class RowStore:
     layout: Layout = field(default_factory=dict)
     rows: int = 0
     room: int = 0
-    """At the end of the last chunk."""
+    """The number of free rows at the end of the last chunk."""
 
     def append(self, rows: TensorRows, layout: Layout) -> None:
-        """As a copy, in the types of `layout` or wider ones."""
+        """Appends a copy of the rows, in the types of `layout` or wider ones."""
         layout, device = _widest(self.layout or layout, layout), rows.scores.device
         if self.room and (layout != self.layout or device != self.chunks[-1].scores.device):
             self._close()
@@ -114,6 +114,6 @@ class RowStore:
         return self.chunks[0]
 
     def __getstate__(self) -> dict[str, Any]:
-        """Without the room, which holds whatever was in that memory before."""
+        """Drops the free rows, which hold whatever was in that memory before."""
         self.whole()
         return vars(self)

@@ -37,7 +37,7 @@ class Tallied(BaseMetric):
         } | {key: True for need in self._needs for key in need.columns}
 
     def _take(self, **given: Any) -> None:
-        """`given` is by the fields of `TensorRows`."""
+        """Adds a batch, whose columns are `given` by the fields of `TensorRows`."""
         if is_on_device(given["scores"]):  # even if no row is kept there, NCCL needs the device
             self._device = given["scores"].device
         try:
@@ -136,7 +136,7 @@ class Tallied(BaseMetric):
             self._faults.message = _misplaced(header, Ranks(self.process_group))
 
     _is_per_rank = True
-    """False for a smoothed estimate, which any rank's state can continue."""
+    """Whether a state is tied to its rank. Any rank's state can continue a smoothed estimate."""
 
     def _moved(self) -> None:
         self._fault()
@@ -145,7 +145,7 @@ class Tallied(BaseMetric):
 
 
 def _spelt_out(metric: Metric) -> str:
-    """Without defaults, so that it stays the same when a parameter is added."""
+    """The metric's name without defaults, so that it stays the same when a parameter is added."""
     given = (p.name for p in metric.definition.parameters if metric.options[p.name] != p.default)
     parameters = ", ".join(f"{name}={metric.options[name]}" for name in sorted(given))
     return metric.definition.name + (f"({parameters})" if parameters else "")

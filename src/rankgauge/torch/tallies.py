@@ -27,15 +27,15 @@ class Computable(Protocol):
 
 class Tally(Computable, Protocol):
     def fresh(self) -> "Tally":
-        """An empty one of the same kind."""
+        """An empty tally of the same kind."""
 
     def add(self, rows: TensorRows, checked: Rows | None) -> Computable:
-        """Gives this batch alone. On the host, `checked` is the same rows."""
+        """Adds a batch, and gives its own tally. On the host, `checked` is the same rows."""
 
     def state(self) -> dict[str, Tensor]: ...
 
     def absorb(self, state: Mapping[str, Tensor]) -> None:
-        """Add what another one has kept, as copies."""
+        """Adds a copy of another tally's state."""
 
 
 @dataclass
@@ -90,7 +90,7 @@ def _fits_int32(labels: Tensor) -> bool:
 
 @dataclass
 class Sums:
-    """`of_batch` gives a batch's, which may stay on the device; `finish` is that of `Totals`."""
+    """Running sums. `of_batch` gives a batch's, perhaps on the device; `finish` as in `Totals`."""
 
     of_batch: Callable[[TensorRows, Rows | None], Sequence[Any]]
     finish: Callable[..., float | str]
@@ -159,7 +159,7 @@ class Histogram:
         return Batch(_EXACT_AUC, batch)
 
     def decay(self, rate: float) -> None:
-        """The first window sets the history, and an empty one changes nothing."""
+        """Ends the window. The first one sets the history, and an empty one changes nothing."""
         if (window := self.window) is None:
             return
         if self.history is None:

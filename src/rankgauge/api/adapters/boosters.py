@@ -30,16 +30,16 @@ _ONE_SET = (
 )
 
 _KEY_OWNERS: dict[int, MutableMapping[str, "_ForLightGBM"]] = {}
-"""By the id of a buffer of predictions, which stands for one booster's evaluation set."""
+"""The callback that owns each logged name, by the id of an evaluation set's prediction buffer."""
 
 
 @dataclass
-class _Seen:
+class _EvaluationSet:
     """One evaluation set."""
 
     dataset: Any
     given: list[Array | None]
-    """Its labels, weights and query sizes."""
+    """The set's labels, weights and query sizes."""
     fixed: FixedRows
 
 
@@ -60,12 +60,12 @@ class _Callback:
         self._forget_sets()
 
     def _forget_sets(self) -> None:
-        self._seen: list[_Seen] = []
+        self._seen: list[_EvaluationSet] = []
         self._in_fit = WeakValueDictionary[int, Any]()
         """An estimator's evaluation sets by length. They last for one fit."""
 
     def __getstate__(self) -> dict[str, Any]:
-        """A saved model keeps its callbacks, but must not carry the evaluation sets."""
+        """Drops the evaluation sets, since a saved model keeps its callbacks."""
         return vars(self) | {"_seen": [], "_in_fit": {}, "_of_datasets": self._of_datasets and {}}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -73,9 +73,9 @@ class _Callback:
         self._forget_sets()
 
     def _require_one_set(self, hidden_as: str, rows: int) -> None:
-        """An estimator passes only arrays, which may be equal for two of its evaluation sets.
+        """Refuses two sets of one length, for which an estimator may pass equal arrays.
 
-        Its wrapper, which called the callback, has the set itself in the variable `hidden_as`.
+        The estimator's wrapper, which is the caller, has the set in the variable `hidden_as`.
         """
         dataset = sys._getframe(2).f_locals.get(hidden_as)
         if not (self._groups and any(n.groups for n in self._needs)):
@@ -95,7 +95,7 @@ class _Callback:
                 break
         else:
             given = [None if values is None else values.copy() for values in given]
-            seen = _Seen(dataset, given, self._prepare(dataset, column, *given))
+            seen = _EvaluationSet(dataset, given, self._prepare(dataset, column, *given))
             self._seen.append(seen)
         outcomes = seen.fixed.outcomes(check_scores(column, seen.fixed.rows, self._needs))
         for metric, outcome in zip(self._metrics, outcomes, strict=True):
@@ -163,7 +163,7 @@ class _ForLightGBM(_Callback):
 
 
 def _key_owners(scores: Array) -> MutableMapping[str, _ForLightGBM]:
-    """LightGBM hands all callbacks of a booster the same buffer for a set, in every round."""
+    """The names taken on this set. A booster gives all callbacks one buffer for it, each round."""
     buffer = scores.base if isinstance(scores.base, np.ndarray) else scores
     if id(buffer) not in _KEY_OWNERS:
         _KEY_OWNERS[id(buffer)] = WeakValueDictionary()
@@ -189,7 +189,7 @@ class _ForXGBoost(_Callback):
 
 
 def _xgboost_key(metric: Metric) -> str:
-    """XGBoost maximises a metric only if its key starts like one of its own, such as `pre`."""
+    """The metric's logged name. XGBoost maximises only names that start like its own, as `pre`."""
     name = _without_spaces(metric)
     if metric.definition.better == "higher":
         return f"prefer_higher_{name}"
@@ -197,7 +197,7 @@ def _xgboost_key(metric: Metric) -> str:
 
 
 def _without_spaces(metric: Metric) -> str:
-    """XGBoost splits its log lines at spaces."""
+    """The metric's text without spaces, at which XGBoost splits its log lines."""
     return "".join(metric.text.split())
 
 

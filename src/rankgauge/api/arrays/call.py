@@ -31,7 +31,7 @@ def value_of(
     extras: Mapping[str, tuple[str, Any]] | None = None,
     **options: Any,
 ) -> float:
-    """`extras` has the name and the values of each of the metric's extra columns, by key."""
+    """Computes one metric. `extras` has each of its extra columns' name and values, by key."""
     if (
         is_instance(y_score, "torch", "Tensor")
         and (compiler := sys.modules["torch"].compiler).is_compiling()
@@ -87,14 +87,14 @@ def id_columns(groups: Any) -> list[Column]:
 
 
 def is_composite(groups: Any) -> bool:
-    """A tuple of columns, rather than one column in a tuple."""
+    """Whether `groups` is a tuple of columns, rather than one column written as a tuple."""
     item = groups[0] if isinstance(groups, tuple) and groups else None
     sized = hasattr(item, "__len__") and not isinstance(item, str | bytes)
     return sized and getattr(item, "ndim", 1) > 0
 
 
 def _from_lists(y_true: Any, y_score: Any, sample_weight: Any) -> Inputs:
-    """Each row of the matrices is a group."""
+    """Makes inputs of matrices in which each row is a group."""
     label, score = to_column_or_matrix("y_true", y_true), to_column_or_matrix("y_score", y_score)
     if not score.width:
         raise InputError(

@@ -14,7 +14,7 @@ from rankgauge.metrics.sums import Outcome
 def outcome_on_device(
     metric: Metric, y_true: Any, y_score: Tensor, sample_weight: Any, groups: Any
 ) -> Outcome | None:
-    """None for anything out of the ordinary, which the host then handles or explains."""
+    """Computes on the device; None for unusual input, which the host then handles or explains."""
     needs = metric.needs
     lists = groups is None and needs.depth > 0
     ids = [] if lists or not needs.groups else groups if isinstance(groups, tuple) else [groups]

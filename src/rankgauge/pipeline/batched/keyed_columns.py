@@ -1,6 +1,6 @@
 """Columns of a large log that depend on all rows with the same key.
 
-A key's rows meet in one part. Those of a giant key stay in pieces, which are told a summary.
+A key's rows meet in one partition. Those of a skewed key stay spread out, and get a summary.
 """
 
 from dataclasses import dataclass
@@ -17,13 +17,13 @@ from rankgauge.pipeline.times import seconds_in
 
 
 class KeyedColumn(Protocol):
-    """It has a value for each filtered row. `giants` says which giant each of those is of."""
+    """A column of the filtered rows. `keys` says which skewed key each of those rows has."""
 
     def of_whole_keys(self, pipeline: Pipeline) -> pl.Series: ...
 
-    def summarise(self, pipeline: Pipeline, giants: Array) -> Any: ...
+    def summarise(self, pipeline: Pipeline, keys: Array) -> Any: ...
 
-    def of_giants(self, summary: Any, pipeline: Pipeline, giants: Array) -> pl.Series: ...
+    def of_skewed_keys(self, summary: Any, pipeline: Pipeline, keys: Array) -> pl.Series: ...
 
 
 @dataclass(frozen=True)
@@ -33,17 +33,17 @@ class GroupSizes:
     def of_whole_keys(self, pipeline: Pipeline) -> pl.Series:
         return column_to_series(pipeline.loaded.filtered.column(self.name))
 
-    def summarise(self, pipeline: Pipeline, giants: Array) -> dict[int, int]:
+    def summarise(self, pipeline: Pipeline, keys: Array) -> dict[int, int]:
         used = pipeline.used_rows(self.name, pipeline.loaded.filtered)
-        return dict(enumerate(np.bincount(giants[used], minlength=giants.max() + 1).tolist()))
+        return dict(enumerate(np.bincount(keys[used], minlength=keys.max() + 1).tolist()))
 
-    def of_giants(self, summary: dict[int, int], _: Pipeline, giants: Array) -> pl.Series:
-        return pl.Series([summary[at] for at in range(len(summary))]).gather(giants)
+    def of_skewed_keys(self, summary: dict[int, int], _: Pipeline, keys: Array) -> pl.Series:
+        return pl.Series([summary[at] for at in range(len(summary))]).gather(keys)
 
 
 @dataclass(frozen=True)
 class _Stretches:
-    """A summary: each giant's first and last used time in each stretch of one gap's length.
+    """A summary: each skewed key's first and last used time in each stretch of one gap.
 
     No session starts between the two, so they stand for all of the stretch's rows.
     """
@@ -52,7 +52,7 @@ class _Stretches:
 
     @classmethod
     def of(cls, rows: pl.DataFrame) -> "_Stretches":
-        return cls(rows.group_by("giant", "stretch").agg(pl.min("first"), pl.max("last")))
+        return cls(rows.group_by("key", "stretch").agg(pl.min("first"), pl.max("last")))
 
     def __add__(self, other: "_Stretches") -> "_Stretches":
         return self.of(pl.concat([self.ends, other.ends], how="vertical_relaxed"))
@@ -65,18 +65,18 @@ class Sessions:
     def of_whole_keys(self, pipeline: Pipeline) -> pl.Series:
         return pipeline.sessions_of(self.user).cast(pl.Int64)
 
-    def summarise(self, pipeline: Pipeline, giants: Array) -> _Stretches:
+    def summarise(self, pipeline: Pipeline, keys: Array) -> _Stretches:
         (ticks, gap), table = _ticks_and_gap(pipeline), pipeline.loaded.filtered
         stretches = ticks // (max(int(gap), 1) if ticks.dtype.is_integer() else gap)
-        rows = pl.DataFrame({"giant": giants, "stretch": stretches, "first": ticks, "last": ticks})
+        rows = pl.DataFrame({"key": keys, "stretch": stretches, "first": ticks, "last": ticks})
         return _Stretches.of(rows.filter(pipeline.used_rows(SESSION, table)).drop_nulls())
 
-    def of_giants(self, summary: _Stretches, pipeline: Pipeline, giants: Array) -> pl.Series:
+    def of_skewed_keys(self, summary: _Stretches, pipeline: Pipeline, keys: Array) -> pl.Series:
         ticks, gap = _ticks_and_gap(pipeline)
-        times, sessions = ticks.fill_null(0).to_numpy(), np.zeros(len(giants), np.int64)
-        for (giant,), ends in summary.ends.sort("stretch").group_by("giant"):
+        times, sessions = ticks.fill_null(0).to_numpy(), np.zeros(len(keys), np.int64)
+        for (key,), ends in summary.ends.sort("stretch").group_by("key"):
             starts = ends.filter(pl.col("first") - pl.col("last").shift() > gap)["first"]
-            own = giants == giant
+            own = keys == key
             sessions[own] = starts.to_numpy().searchsorted(times[own], "right")
         return pl.select(pl.when(ticks.is_not_null()).then(pl.Series(sessions))).to_series()
 

@@ -44,19 +44,19 @@ _KEY = "\0key"
 
 
 def unmatched_name(title: str) -> str:
-    """Of the column that marks the rows which a join found no match for."""
+    """The name of the column that marks the rows for which a join found no match."""
     return f"\0unmatched {title}"
 
 
 @dataclass(frozen=True)
 class Reader:
-    """Makes a pipeline of a batch, wherever that is."""
+    """Makes a pipeline of a batch, in this process or on an executor."""
 
     settings: Settings
     stages: list[Stage]
     as_text: frozenset[str]
     joins: Sequence[tuple[Join, str]] = ()
-    """With their titles."""
+    """The joins that are already done, each with its title for messages."""
     early: Sequence[str] = ()
     """The conditions on the log's own columns."""
     known: Known = field(default_factory=Known)
@@ -100,7 +100,7 @@ class Reader:
 
 
 def in_batch(batch: Chunk) -> AbstractContextManager[None]:
-    """A message counts only the rows at hand."""
+    """Prefixes errors with the batch's size, since their counts cover only its rows."""
     return prefixed(f"In a batch of {counted(length(batch), 'row')}")
 
 
@@ -110,12 +110,12 @@ class BatchedLog:
     rows: int
     reader: Reader
     before: Counts = field(default_factory=Counts)
-    """What happened to rows before they became batches."""
+    """The counts of rows that were added or dropped before the log became batches."""
     counts: Counts = field(default_factory=Counts)
-    """After the first pass."""
+    """The counts of all rows, which are known after the first pass."""
     files: Sequence[Path] = ()
     checks: Sequence[Callable[[], None]] = ()
-    """Each raises if files that Spark has read are no longer as they were opened."""
+    """Checks that raise if files which Spark has read have changed since they were opened."""
 
     @property
     def backend(self) -> Backend:
@@ -136,21 +136,21 @@ class BatchedLog:
         return shuffled, summary
 
     def fold(self, summarise: Callable[[Pipeline], Any]) -> Any:
-        """Of the batches in which the conditions leave some rows."""
+        """The sum of the summaries of the batches in which the conditions leave some rows."""
         return self.shuffle(
             lambda p: ({}, summarise(p) if len(p.loaded.filtered) else None), False
         )[1]
 
-    def _know(self, **facts: Any) -> None:
+    def _add_known(self, **facts: Any) -> None:
         self.reader = replace(self.reader, known=replace(self.reader.known, **facts))
 
     def _settle_ids(self, names: Sequence[str]) -> None:
         known = self.reader.known.id_texts
         if names := [name for name in names if name in self.reader.as_text and name not in known]:
-            self._know(id_texts={**known, **id_texts(self.batches, names)})
+            self._add_known(id_texts={**known, **id_texts(self.batches, names)})
 
     def settle(self, stored: Sequence[str], sessions: bool) -> None:
-        """`stored` are the batches' columns."""
+        """Computes all that depends on other batches. `stored` are the batches' columns."""
         settings, stages = self.reader.settings, self.reader.stages
         lineage = Lineage([stored], settings, self.reader.known.rewritten)
         steps = lineage.steps(named_in(settings, stages))
@@ -168,33 +168,33 @@ class BatchedLog:
             elif isinstance(recipe, Derived) and recipe.quantiles:
                 values = self.shuffle(partial(_values_to_cut, name, recipe))[0]
                 edges = quantiles_of(values, quantile_shares(recipe))
-                self._know(quantiles={**self.reader.known.quantiles, name: edges})
+                self._add_known(quantiles={**self.reader.known.quantiles, name: edges})
         for user in dict.fromkeys(stage.group[0] for stage in stages if sessions and stage.group):
             self._add_column(session_name(user), [user], Sessions(user))
         if settings.half_life:
-            self._know(newest=(self.fold(_newest) or Most(0)).value)
+            self._add_known(newest=(self.fold(_newest) or Most(0)).value)
 
     def _settle_types(self, typed: list[str]) -> None:
         known = self.reader.known.types
         if names := [name for name in typed if name in self.reader.as_text and name not in known]:
-            self._know(types={**self.reader.known.types, **text_types(self.batches, names)})
+            self._add_known(types={**self.reader.known.types, **text_types(self.batches, names)})
 
     def _shuffled_by(self, keys: list[str], plain: bool) -> tuple[Shuffled, list[str]]:
-        """With the names of the keys' columns. If `plain`, no row is filtered first."""
+        """The rows shuffled by the keys, and the keys' columns. `plain` skips the conditions."""
         names = [f"{_KEY} {at}" for at in range(len(keys))]
         count = partitions_for(self.batches.backend, self.rows)
         work = partial(_by_keys, self.reader, dict(zip(names, keys, strict=True)), plain, count)
         return self.batches.shuffle(work)[0], names
 
     def _add_window(self, expression: str) -> None:
-        parts = self._shuffled_by(partitioned_by(expression), plain=True)[0].parts()
-        self.batches = parts.map(partial(_with_window, self.reader, expression))
+        partitions = self._shuffled_by(partitioned_by(expression), plain=True)[0].parts()
+        self.batches = partitions.map(partial(_with_window, self.reader, expression))
 
     def _add_column(self, name: str, keys: list[str], column: KeyedColumn) -> None:
-        whole, giants, summary = split_off_skewed(
-            *self._shuffled_by(keys, plain=False), partial(_summarise_giants, self.reader, column)
+        whole, skewed, summary = split_off_skewed(
+            *self._shuffled_by(keys, plain=False), partial(_summarise_skewed, self.reader, column)
         )
-        self.batches = (whole + giants.pieces()).map(
+        self.batches = (whole + skewed.pieces()).map(
             partial(_with_column, self.reader, name, column, summary)
         )
 
@@ -210,7 +210,7 @@ def id_texts(batches: Dataset, names: Sequence[str]) -> dict[str, IdText]:
 
 
 def _typed_in(settings: Settings, stages: list[Stage]) -> list[str]:
-    """The names that give text a type. Ids, scores and labels take it as it is."""
+    """The names whose text needs an inferred type. Ids, scores and labels take it as it is."""
     rules = [s.label.positive for s in stages if isinstance(s.label, LabelRule)]
     own = listed(settings.propensity.where) if isinstance(settings.propensity, Estimate) else []
     return [*choosing_rows(settings, stages), *rules, *own, *listed(settings.time)]
@@ -232,41 +232,42 @@ def _by_keys(
     return by_hash(batch | columns, list(keys), count), None
 
 
-def _without_keys(part: Chunk) -> Chunk:
-    return only(part, [name for name in part if not name.startswith((_KEY, SKEWED))])
+def _without_keys(partition: Chunk) -> Chunk:
+    return only(partition, [name for name in partition if not name.startswith((_KEY, SKEWED))])
 
 
-def _with_window(reader: Reader, expression: str, part: Chunk) -> Chunk:
-    part = _without_keys(part)
-    if ROW in part:  # a window may depend on the log's order
-        part = take(part, part[ROW].arg_sort().to_numpy())
-    return part | {expression: column_to_series(_plain_table(reader, part).column(expression))}
+def _with_window(reader: Reader, expression: str, partition: Chunk) -> Chunk:
+    partition = _without_keys(partition)
+    if ROW in partition:  # a window may depend on the log's order
+        partition = take(partition, partition[ROW].arg_sort().to_numpy())
+    values = _plain_table(reader, partition).column(expression)
+    return partition | {expression: column_to_series(values)}
 
 
-def _giants_of(table: Table) -> Array:
+def _skewed_keys_of(table: Table) -> Array:
     return np.asarray(table.column(SKEWED).values)
 
 
-def _summarise_giants(reader: Reader, column: KeyedColumn, fragments: Chunk) -> Any:
+def _summarise_skewed(reader: Reader, column: KeyedColumn, fragments: Chunk) -> Any:
     pipeline = reader.pipeline(fragments)
     table = pipeline.loaded.filtered
-    return column.summarise(pipeline, _giants_of(table)) if len(table) else None
+    return column.summarise(pipeline, _skewed_keys_of(table)) if len(table) else None
 
 
 def _with_column(
-    reader: Reader, name: str, column: KeyedColumn, summary: Any, part: Chunk
+    reader: Reader, name: str, column: KeyedColumn, summary: Any, partition: Chunk
 ) -> Chunk:
     def values(table: Table) -> pl.Series:
-        if SKEWED in part:
-            return column.of_giants(summary, pipeline, _giants_of(table))
+        if SKEWED in partition:
+            return column.of_skewed_keys(summary, pipeline, _skewed_keys_of(table))
         return column.of_whole_keys(pipeline)
 
-    pipeline = reader.pipeline(part)
-    return _without_keys(part) | {name: _for_all_rows(pipeline, values)}
+    pipeline = reader.pipeline(partition)
+    return _without_keys(partition) | {name: _for_all_rows(pipeline, values)}
 
 
 def _for_all_rows(pipeline: Pipeline, of_filtered: Callable[[Table], pl.Series]) -> pl.Series:
-    """Null in the rows that the conditions drop."""
+    """Spreads a column of the filtered rows over the whole batch, with null in dropped rows."""
     whole, filtered = pipeline.loaded.whole, pipeline.loaded.filtered
     if not len(filtered):
         return pl.Series([None], dtype=pl.Int64).new_from_index(0, len(whole))

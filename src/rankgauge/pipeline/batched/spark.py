@@ -68,12 +68,12 @@ def open_in_spark(
     with_rows: bool,
     is_combined: bool,
 ) -> tuple[BatchedLog, list[str]]:
-    """The log, and its batches' columns."""
+    """Gives the log in batches, and the names of their columns."""
     frame, as_text = source.frame, source.as_text
     if lists_of_labels(source, settings):
         frame = by_item(source, words_in(named_in(settings, stages), settings))
     zones, checks = time_zones(source), [source.require_unchanged]
-    own, joined, hollow = set(frame.columns), [], {}
+    own, joined, unfilled = set(frame.columns), [], {}
     with explained():
         rows = read = frame.count()
     for at, join in enumerate(settings.join):
@@ -84,7 +84,7 @@ def open_in_spark(
             for side, text in ((frame, as_text), (other.frame, other.as_text))
         )
         zones |= {join.prefix + name: zone for name, zone in time_zones(other).items()}
-        frame, hollow[title], rows = join_frames(frame, table, join, title, unmatched_name(title))
+        frame, unfilled[title], rows = join_frames(frame, table, join, title, unmatched_name(title))
         as_text |= {join.prefix + name for name in other.as_text - set(listed(join.on))}
         joined.append((join, title))
         checks.append(other.require_unchanged)
@@ -99,19 +99,17 @@ def open_in_spark(
     lineage = Lineage([frame.columns, pieces], settings, rewritten)
     check_rated_columns(settings, stages, lineage)
 
-    def roots(texts: Sequence[str]) -> list[str]:
+    def frame_columns(texts: Sequence[str]) -> list[str]:
         found = (names_in(pieces[n]) if n in pieces else [n] for n in lineage.stored_in(texts))
         return list(dict.fromkeys(chain.from_iterable(found)))
 
-    for title, names in hollow.items():
+    for title, names in unfilled.items():
         for name in choosing_rows(settings, stages):
-            refuse_hollow(name, roots([name]), title, names)
+            refuse_hollow(name, frame_columns([name]), title, names)
     stored = lineage.stored_in(named)
-    require(roots(named), frame.columns)
-    operands, types = (
-        roots([text for text in lineage.steps(named) if text in texts]),
-        dict(source.types),
-    )
+    require(frame_columns(named), frame.columns)
+    operands = frame_columns([text for text in lineage.steps(named) if text in texts])
+    types = dict(source.types)
     if untyped := [name for name in operands if name in as_text and name not in types]:
         types |= text_types(
             _dataset(backend, frame, {n: column(n) for n in untyped}, rows), untyped
@@ -133,10 +131,10 @@ def open_in_spark(
     columns |= {unmatched_name(title): column(unmatched_name(title)) for _, title in joined}
     if with_rows:
         columns[ROW] = sql.monotonically_increasing_id()
-    early = [name for name in conditions if set(roots([name])) <= own]
+    early = [name for name in conditions if set(frame_columns([name])) <= own]
     known = Known(types=types, rewritten=rewritten)
     portable = without_tables(settings)
-    titled = list(zip(portable.join, hollow, strict=True))
+    titled = list(zip(portable.join, unfilled, strict=True))
     reader = Reader(portable, stages, as_text, titled, early, known)
     batches = _dataset(backend, frame, columns, rows, zones)
     # Spark numbers rows anew in each job, and after a shuffle in another order. Combined
@@ -159,7 +157,7 @@ def time_zones(source: SparkSource) -> dict[str, str]:
 
 
 def _with_plain_ids(backend: Spark, frame: Any, keys: list[str]) -> Any:
-    """Text keys as `Table.ids` spells them."""
+    """The frame with its text keys spelt as `Table.ids` spells them."""
     found = (
         id_texts(_dataset(backend, frame, {k: column(k) for k in keys}, None), keys) if keys else {}
     )
@@ -176,7 +174,7 @@ def _raw_name(name: str) -> str:
 
 
 def _with_types(frame: Any, names: list[str], types: dict[str, Any]) -> Any:
-    """Spark's SQL then sees text in the type that it has, and NaN as null."""
+    """Casts text columns to their inferred types, and NaN to null, for Spark's SQL."""
     kinds = dict(frame.dtypes)
     for name in names:
         values = column(name)
@@ -192,7 +190,7 @@ def _with_types(frame: Any, names: list[str], types: dict[str, Any]) -> Any:
 
 
 def _filtered(frame: Any, conditions: list[str], plain: list[Any], rows: int) -> tuple[Any, Counts]:
-    """By the first conditions, so that Spark can skip whole files; with the counts of its drops."""
+    """Applies the leading plain conditions, so that Spark can skip files; counts their drops."""
     if not plain:
         return frame, Counts()
     so_far = list(accumulate(map(sql.expr, plain), lambda a, b: a & b))

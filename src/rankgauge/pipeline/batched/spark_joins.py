@@ -17,7 +17,7 @@ _INTEGERS = ("tinyint", "smallint", "int", "bigint")
 def join_frames(
     log: Any, other: Any, join: Join, title: str, unmatched: str
 ) -> tuple[Any, set[str], int]:
-    """The log with the table's columns and the column `unmatched`; the hollow ones; the rows."""
+    """The joined frame with the column `unmatched`, the columns left with nulls, and its size."""
     keys = joins.keys_of(join)
     with joins.blaming(title):
         require(keys, other.columns)
@@ -43,16 +43,16 @@ def join_frames(
         if of_log + of_table == rows:
             firsts = (side.select(*map(column, keys)).first() for side in (log, other))
             raise joins.without_any_match(title, keys, *(row and tuple(row) for row in firsts))
-    hollow = set()
+    unfilled = set()
     for names, marker, present in ((own, _IN_LOG, of_log), (offered, _IN_TABLE, of_table)):
         for name in names:
             if name in join.fill:
                 both = both.withColumn(name, _filled(both, name, join.fill[name], marker))
             elif join.how == "full" and present < rows:
-                hollow.add(name)
+                unfilled.add(name)
     return (
         both.withColumn(unmatched, column(_IN_TABLE).isNull()).drop(_IN_LOG, _IN_TABLE),
-        hollow,
+        unfilled,
         rows,
     )
 

@@ -1,4 +1,4 @@
-"""A setting names a column, or else is a SQL expression of columns.
+"""Settings that name a column, or else are a SQL expression of columns.
 
 sqlglot takes a tenth of a second to import, so plain names never reach it.
 """

@@ -70,7 +70,7 @@ class _PolarsGenerator(Generator):
     }
 
     def literal_sql(self, node: exp.Literal) -> str:
-        """Polars reads 1.0 as a decimal, and would round the quotient of `a * 1.0 / b`."""
+        """Writes 1.0 as a float. Polars would read a decimal, and round `a * 1.0 / b`."""
         is_decimal = node.is_number and "." in node.name and "e" not in node.name.lower()
         return super().literal_sql(node) + "e0" * is_decimal
 
@@ -91,6 +91,6 @@ class PolarsSql(Dialect):
 
 
 class SparkSql(Spark):
-    """The same grammar, with Spark's escapes in text, and Spark's spelling when it is written."""
+    """rankgauge's grammar, read with Spark's escapes in text and written in Spark's spelling."""
 
     Tokenizer, Parser = _SparkTokenizer, _Parser  # type: ignore[assignment]

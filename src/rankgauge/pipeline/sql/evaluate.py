@@ -30,7 +30,7 @@ _WIDE = (pl.Int128, pl.UInt128)
 
 
 def evaluate(text: str, column_of: Callable[[str, bool], pl.Series]) -> pl.Series:
-    """`column_of` takes a name, and whether the expression uses that column as text."""
+    """The expression's values. `column_of` takes a name, and whether it is used as text."""
     tree = exp.paren(parse(text))
     if not any(
         name_of(node) or isinstance(node, exp.Window) for node in tree.walk(prune=is_aggregate)
@@ -40,7 +40,7 @@ def evaluate(text: str, column_of: Callable[[str, bool], pl.Series]) -> pl.Serie
     given = {name: column_of(name, name in as_text).alias("") for name in names_in(tree)}
     table = aligned(tree, {name: _normalised(series) for name, series in given.items()})
     try:
-        result = _computed(tree, {name: _on_its_clock(series) for name, series in table.items()})
+        result = _computed(tree, {name: _as_local_time(series) for name, series in table.items()})
         if result.dtype == pl.Datetime:  # a time must keep its zone
             result = _computed(tree, table)
         if result.dtype == pl.Int128 and not any(c.dtype in _WIDE for c in table.values()):
@@ -70,7 +70,7 @@ def _computed(tree: Node, table: Mapping[str, pl.Series]) -> pl.Series:
     for step in steps_of(tree):
         if step is not tree and _is_literal(step):
             continue
-        result = _normalised(_of_step(step, frame))
+        result = _normalised(_compute_step(step, frame))
         if step is not tree:
             done = [name for name in names_in(step) if name not in stored.values()]
             frame = frame.drop(done).with_columns(result.alias(name := next(numbers)))
@@ -79,14 +79,14 @@ def _computed(tree: Node, table: Mapping[str, pl.Series]) -> pl.Series:
 
 
 def _is_literal(step: Node) -> bool:
-    """A literal takes the type of the column that it meets, so that a float32's 0.1 is 0.1."""
+    """Whether to leave the step to its parent, so that 0.1 beside a float32 is a float32."""
     if step.find(exp.Column, exp.Anonymous, exp.Case, exp.If, exp.Window):
         return False
     is_product = isinstance(step, exp.Binary) and isinstance(step, _ARITHMETIC)
     return not (is_product and all(literal.is_int for literal in step.find_all(exp.Literal)))
 
 
-def _of_step(step: Node, frame: pl.DataFrame) -> pl.Series:
+def _compute_step(step: Node, frame: pl.DataFrame) -> pl.Series:
     *_, last = step, *step.iter_expressions()
     if isinstance(step, exp.Div | exp.Mod | exp.IntDiv) or function_of(step) in ("MOD", "DIV"):
         if not (last.is_number and last.to_py()):
@@ -99,7 +99,7 @@ def _of_step(step: Node, frame: pl.DataFrame) -> pl.Series:
 
 
 def _without_wrapping(step: Node, frame: pl.DataFrame) -> pl.Series:
-    """Integers that pass 64 bits get 128. Floats do not wrap around, so they show where that is."""
+    """Computes the step, in 128 bits if 64 overflow. A second run in floats detects that."""
     if not step.find(exp.Column):  # Polars would give these 32 bits
         for literal in [own for own in step.find_all(exp.Literal) if own.is_int]:
             literal.replace(exp.cast(literal, "BIGINT"))
@@ -125,7 +125,7 @@ def _without_wrapping(step: Node, frame: pl.DataFrame) -> pl.Series:
 
 
 def _narrowed(result: pl.Series) -> pl.Series:
-    """All batches of a log must give one type, whichever of them needed 128 bits on the way."""
+    """The result as Int64, so that all batches give one type, even if some needed 128 bits."""
     narrow = result.cast(pl.Int64, strict=False)
     if narrow.null_count() > result.null_count():
         raise OverflowError
@@ -140,5 +140,5 @@ def _normalised(series: pl.Series) -> pl.Series:
     return series.cast(pl.String) if series.dtype in (pl.Categorical, pl.Enum) else series
 
 
-def _on_its_clock(series: pl.Series) -> pl.Series:
+def _as_local_time(series: pl.Series) -> pl.Series:
     return series.dt.replace_time_zone(None) if series.dtype == pl.Datetime else series

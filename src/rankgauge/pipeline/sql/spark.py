@@ -28,7 +28,7 @@ from rankgauge.pipeline.sql.tree import (
 from rankgauge.runtime.errors import InputError, unknown_name
 
 _NESTED = ("array", "map", "struct", "vector", "variant")
-_MOST_INLINED = 500  # derived columns in one piece; more, and they may be going round in a circle
+_MOST_INLINED = 500  # derived columns in one piece; more than that suggests a cycle
 _NUMBERS = ("tinyint", "smallint", "int", "bigint", "float", "double")
 
 
@@ -41,7 +41,7 @@ class SparkExpressions:
         """`kinds` are the frame's types, and `changed` the columns that the executors correct."""
         self._kinds, self._derived, self._changed = kinds, derived, changed
         self.pieces: dict[str, Node] = {}
-        """By the name of the column that Spark is to give."""
+        """The subexpressions left to Spark, by the name of the column that each becomes."""
 
     def rewritten(self, text: str) -> str:
         """The expression in Polars' SQL, with a column in place of each piece."""
@@ -102,10 +102,12 @@ class SparkExpressions:
         return sorted(found, key=lambda node: node.depth)
 
     def _inlined(self, node: Node) -> Node | None:
-        """The node in terms of the frame's columns; None if it needs some that it does not have."""
+        """The node with derived columns inlined; None if it needs one that Spark cannot give."""
         piece = exp.paren(node)
         for _ in range(_MOST_INLINED):
-            if not (column := next(filter(self._is_own, piece.find_all(exp.Column)), None)):
+            if not (
+                column := next(filter(self._is_made_by_executors, piece.find_all(exp.Column)), None)
+            ):
                 return piece
             recipe = self._derived.get(name := name_of(column) or "")
             if name in self._changed or not isinstance(recipe, str):
@@ -113,13 +115,13 @@ class SparkExpressions:
             column.replace(exp.paren(self._resolved(recipe)))
         return None
 
-    def _is_own(self, column: Node) -> bool:
+    def _is_made_by_executors(self, column: Node) -> bool:
         return name_of(column) in self._derived or name_of(column) in self._changed
 
     def as_filter(self, text: str, kinds: Mapping[str, str]) -> str | None:
         """Spark's SQL for a plain condition; it drops no row that Polars keeps."""
         tree = self._resolved(text)
-        if any(map(self._is_own, tree.find_all(exp.Column))):
+        if any(map(self._is_made_by_executors, tree.find_all(exp.Column))):
             return None
         joining = (exp.And, exp.Or, exp.Not, exp.Paren)
         tests = [

@@ -19,7 +19,7 @@ type Node = exp.Expr
 
 COMPARISONS = (exp.EQ, exp.NEQ, exp.GT, exp.GTE, exp.LT, exp.LTE)
 _DEEPEST_NESTING, _MOST_OPERATORS = 50, 500
-_STACK_FRAMES, _STACK_LOCK = 3_000, threading.Lock()  # that parsing the deepest expression takes
+_STACK_FRAMES, _STACK_LOCK = 3_000, threading.Lock()  # extra frames, for the deepest nesting
 _DEPTH = {TokenType.L_PAREN: 1, TokenType.CASE: 1, TokenType.R_PAREN: -1, TokenType.END: -1}
 _AGGREGATE = re.compile(
     r"AVG|SUM|MIN|MAX|COUNT|MEDIAN|FIRST|LAST|CORR|(STD|VAR|COVAR|QUANTILE)\w*", re.IGNORECASE
@@ -122,7 +122,7 @@ def steps_of(tree: Node) -> Iterator[Node]:
 
 
 def partitioned_by(text: str) -> list[str]:
-    """A key such that the windows of the expression see only rows with one value of it."""
+    """A PARTITION BY column that all windows of the expression share, to shuffle the log by."""
     keys = [
         {name_of(key) for key in node.args.get("partition_by") or ()}
         for node in filter(is_aggregate, parse(text).walk())

@@ -17,29 +17,28 @@ from rankgauge.runtime.errors import InputError
 
 
 @dataclass(frozen=True)
-class View:
+class BatchedBreakdown:
     """One breakdown of a large log."""
 
-    texts: list[str]
     examples: Chunk
     """A row of each slice."""
     lists: Array
-    """Each example's list."""
+    """The number of each example's slice, which is its list in the partitioned engine."""
     slices: dict[int, Slice]
-    """By list, in the order of their values."""
+    """The slices by number, in the order of their values."""
 
     def lists_of(self, table: Table) -> Array:
-        own = _distinct(self.texts, table)
-        codes, firsts = numbered(concatenate([self.examples, own[0]]), self.texts)
+        own, of_rows = _distinct(texts := list(self.examples), table)
+        codes, firsts = numbered(concatenate([self.examples, own]), texts)
         of_codes = np.zeros(len(firsts), self.lists.dtype)
         of_codes[codes[: len(self.lists)]] = self.lists
         if not (found := of_codes[codes[len(self.lists) :]]).all():
             raise InputError("The source changed while it was read. Run again once it is whole.")
-        return found[own[1]]
+        return found[of_rows]
 
 
 def _distinct(texts: list[str], table: Table) -> tuple[Chunk, Array]:
-    """The distinct rows of these columns, and each row's."""
+    """The distinct rows of these columns, and each row's index among them."""
     columns = [table.column(text) for text in texts]
     codes, firsts = number_rows(columns)
     require_few_slices(texts, len(firsts))
@@ -66,14 +65,14 @@ def _slices_in(breakdowns: list[list[str]], pipeline: Pipeline) -> tuple[_Slices
     return tuple(
         _Slices(
             _distinct(texts, table)[0],
-            {text: table.spelt_out(text) for text in texts if table.is_text(text)},
+            {text: table.resolve_alias(text) for text in texts if table.is_text(text)},
         )
         for texts in breakdowns
     )
 
 
-def views_of(log: BatchedLog, breakdowns: list[list[str]]) -> list[View]:
-    views, first = [], 1
+def breakdowns_of(log: BatchedLog, breakdowns: list[list[str]]) -> list[BatchedBreakdown]:
+    batched, first = [], 1
     for found in log.fold(partial(_slices_in, breakdowns)) if breakdowns else ():
         types = {text: log.reader.known.types[source] for text, source in found.as_text.items()}
         table = replace(
@@ -81,6 +80,6 @@ def views_of(log: BatchedLog, breakdowns: list[list[str]]) -> list[View]:
         )
         breakdown = break_down(table, list(found.rows))
         slices = {first + code: slice_ for code, slice_ in breakdown.slices.items()}
-        views.append(View(list(found.rows), found.rows, breakdown.codes + np.uint32(first), slices))
+        batched.append(BatchedBreakdown(found.rows, breakdown.codes + np.uint32(first), slices))
         first += len(slices)
-    return views
+    return batched

@@ -117,11 +117,12 @@ def open_in_spark(
     frame = _with_types(frame, operands, types)
     kinds = dict(frame.dtypes)
     columns = {name: column(_raw_name(name) if name in operands else name) for name in stored}
-    for name in filter(pieces.__contains__, stored):
+    for at, name in enumerate(filter(pieces.__contains__, stored)):
+        alias = f"\0piece {at}"  # Spark would take names that differ only in case for one
         with explained(f"Cannot compute {name}"):
-            frame = frame.withColumn(name, sql.expr(for_spark(pieces[name], kinds)))
-            if getattr(frame.schema[name].dataType, "scale", 0):  # as a literal like 0.5 makes it
-                frame = frame.withColumn(name, column(name).cast("double"))
+            frame = frame.withColumn(alias, sql.expr(for_spark(pieces[name], kinds)))
+        is_decimal = getattr(frame.schema[alias].dataType, "scale", 0)  # as a literal 0.5 makes it
+        columns[name] = column(alias).cast("double") if is_decimal else column(alias)
     before = Counts(added_by_joins=rows - read)
     estimates = isinstance(settings.propensity, Estimate) and settings.propensity.where
     if not (joined or estimates or any(map(spans_rows, lineage.expressions_in(named)))):

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -43,6 +44,17 @@ def ordering(request, monkeypatch):
         monkeypatch.setattr(ties, "DIRECT_TIES", 0)
 
 
+def pytest_collection_modifyitems(items):
+    """A test is marked by the fixture that it takes, or by the parameter that picks its engine."""
+    for item in items:
+        if "spark" in item.fixturenames or re.search(r"[\[-]spark[\]-]|\[scale.md]", item.name):
+            item.add_marker(pytest.mark.spark)
+        if re.search(r"\bcuda\b", item.name):
+            item.add_marker(pytest.mark.gpu)
+        if "browser" in item.fixturenames:
+            item.add_marker(pytest.mark.slow)
+
+
 @pytest.fixture(params=["host", "device code on the CPU", "cuda"])
 def device(request):
     """Where tensors are put. The second sends CPU tensors down the path of a GPU's."""
@@ -56,8 +68,14 @@ def device(request):
     convert.DEVICE_TYPES.discard("cpu")
 
 
+@pytest.fixture
+def spark(request):
+    assert request.node.get_closest_marker("spark"), "mark this test, or `make quick` will run it"
+    return request.getfixturevalue("spark_session")
+
+
 @pytest.fixture(scope="session")
-def spark(tmp_path_factory):
+def spark_session(tmp_path_factory):
     """A task may fail once. SPARK_MASTER picks another master, such as local-cluster[2,1,1024]."""
     if not shutil.which("java"):
         pytest.skip("Java is absent")

@@ -2,7 +2,8 @@
 
 # These load on first use: `--help` needs no Numba, and numeric arrays need no Polars.
 __lazy_modules__ = [
-    "rankgauge.api.adapters",
+    "rankgauge.api.adapters.boosters",
+    "rankgauge.api.adapters.scoring",
     "rankgauge.api.arrays.pair",
     "rankgauge.api.arrays.pointwise",
     "rankgauge.api.arrays.top_k",

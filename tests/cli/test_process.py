@@ -10,7 +10,10 @@ import pytest
 
 import rankgauge as rg
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs a shell and /dev/full")
+pytestmark = [
+    pytest.mark.skipif(sys.platform != "linux", reason="needs a shell and /dev/full"),
+    pytest.mark.slow,
+]
 
 EVAL = "eval log.csv --label click --score new -m mse --no-diagnosis"
 FAILED_GATE = f"{EVAL} --gate 'mse < 0'"

@@ -114,6 +114,7 @@ def test_with_few_positives_the_test_agrees_with_the_interval():
     assert min(abs(found["diff_low"]), abs(found["diff_high"])) < 1e-9 < abs(found["diff"])
 
 
+@pytest.mark.slow
 def test_coverage_with_few_positives():
     objectives = {"click": {"label": "click", "metrics": ["pcoc", "ne"]}}
     people = coverage.rare_population(0.004, 50_000)

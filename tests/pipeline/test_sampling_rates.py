@@ -80,3 +80,13 @@ def test_rates_that_are_refused(settings, message):
     options = {"label": "conv", "score": "ctr * cvr", "negative_sampling_rate": 0.1}
     with pytest.raises(rg.InputError, match=message):
         rg.evaluate(LOG, **options | settings, columns={"p": "ctr * 2"})
+
+
+def test_one_number_and_joined_columns():
+    scores = pl.DataFrame({"row": range(4), "new-p": 10 / 11, "a": 0.9, "b": 0.1})
+    options = {"label": "click", "metrics": "pcoc", "negative_sampling_rate": 0.1}
+    options |= {"join": {"source": scores, "on": "row"}}
+    log = LOG.with_row_index("row")
+    assert rg.evaluate(log, score="new-p", **options).value("pcoc") == close(1)
+    with pytest.raises(rg.InputError, match="could mean any of a, b"):
+        rg.evaluate(log, score="a-b", **options)

@@ -7,7 +7,10 @@ import pytest
 from benchmarks import peers
 from benchmarks.cases import CASES
 
-pytestmark = pytest.mark.filterwarnings("ignore::rankgauge.UndefinedMetricWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::rankgauge.UndefinedMetricWarning"),
+    pytest.mark.slow,
+]
 
 
 @pytest.fixture(autouse=True)

@@ -115,6 +115,7 @@ def test_recipes_give_defined_values(recipe):
     assert values.is_between(0.4, 1).all()
 
 
+@pytest.mark.slow
 def test_the_torchrun_example(monkeypatch):
     if sys.platform == "linux":
         monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")

@@ -72,6 +72,7 @@ def test_numeric_arrays_need_no_polars():
     assert python("-c", script).stdout == "True\n"
 
 
+@pytest.mark.slow
 def test_torch_metrics_need_no_polars():
     script = """import sys; sys.modules["polars"] = None
 from rankgauge.torch import from_config
@@ -87,6 +88,7 @@ def test_help_loads_no_numba():
     assert "polars" not in imports
 
 
+@pytest.mark.slow
 def test_only_the_first_run_says_that_it_compiles(log, tmp_path):
     pl.DataFrame(log).write_csv(tmp_path / "log.csv")
     command = ["-m", "rankgauge", "eval", tmp_path / "log.csv", "--label=click", "--score=new"]
@@ -95,6 +97,7 @@ def test_only_the_first_run_says_that_it_compiles(log, tmp_path):
     assert (second.stderr, second.stdout) == ("", first.stdout)
 
 
+@pytest.mark.slow
 def test_a_changed_helper_in_another_file_is_compiled_again(tmp_path):
     package = tmp_path / "rankgauge"
     shutil.copytree(Path(rg.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__"))
@@ -130,6 +133,7 @@ def test_threads_read_the_same_spill_files_at_once(tmp_path):
         assert list(found) == [{at} for at in range(500)]
 
 
+@pytest.mark.slow
 def test_works_where_no_cache_can_be_written():
     # Numba tries each folder by making a temporary file there. File modes would not stop root.
     script = """

@@ -398,6 +398,7 @@ def test_rows_without_a_cluster_can_be_dropped(frame):
 
 
 @pytest.mark.parametrize("design", coverage.DESIGNS)
+@pytest.mark.slow
 def test_coverage_and_false_positives(design):
     """With 600 logs, the limits are over three standard errors from 95% and 5%."""
     objectives = {"click": {"label": "click", "metrics": ["gauc", "auc", "ndcg@5"]}}

@@ -177,6 +177,7 @@ def test_inference_mode_may_come_and_go(kind, device):
 
 @for_all
 @pytest.mark.parametrize("call", ["update", "forward"])
+@pytest.mark.slow
 def test_inside_torch_compile(kind, call, device):
     metric, updates, graphs = MAKERS[kind](), steps(kind, device), []
 

@@ -26,6 +26,8 @@ from tests.tensor_logs import VARIANTS, batches, columns_for, in_memory
 from tests.torch.test_checkpoints import model_with, restore
 from tests.torch.test_lifecycle import MAKERS, fed, number, steps, value_of
 
+pytestmark = pytest.mark.slow
+
 SCENARIOS = {}
 UNSMOOTHED = [kind for kind in MAKERS if "smoothed" not in kind]
 # The rank of each of five batches, modulo the number of ranks. Users are in all batches.

@@ -51,7 +51,7 @@ class Definition:
     weighs_classes_alike: bool = False
     """Whether positives and negatives each hold half of the weight, however rare one of them is."""
     takes_tensors: bool = False
-    """Whether `compute` works on a torch device. If not, the rows are brought to the host."""
+    """Whether `compute` works on a torch device, whose `GroupSums` has only pairs and ties."""
 
     @property
     def has_interval(self) -> bool:

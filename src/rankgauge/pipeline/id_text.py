@@ -10,7 +10,7 @@ from rankgauge.io.text import NULL_WORDS
 NO_ID = [*filter(None, NULL_WORDS), "nan"]
 """The words that mean null in a column of numeric ids, in lower case."""
 WHOLE_FLOAT = r"^-?((0|[1-9]\d{0,14})\.0+|\d(\.\d+[eE]\+?|[eE]\+)(0?\d|10))$"
-"""A float's spelling that cannot have lost digits. Larger ones stay, to be refused as rounded."""
+"""A float's spelling of a whole number. Larger ones stay, to be refused as rounded."""
 _NUMBER = r"^-?\d+(\.\d+([eE][+-]?\d+)?|[eE][+-]\d+)?$"
 _PROBED_ROWS = 100
 

@@ -15,6 +15,7 @@ from rankgauge.io.names import spelling_in
 from rankgauge.metrics.pointwise import probabilities
 from rankgauge.pipeline.lineage import Lineage
 from rankgauge.pipeline.plan import Stage, words_in
+from rankgauge.pipeline.sql import is_only_words
 from rankgauge.runtime.errors import InputError, unknown_name
 
 
@@ -36,10 +37,14 @@ def corrected(rate: float, logits: bool, column: Column) -> Array:
 
 def check_rated_columns(settings: Settings, stages: Sequence[Stage], lineage: Lineage) -> None:
     """Refuses a rate that would correct no score, or correct one twice."""
-    if not (rates := rates_of(settings)):
+    if (rates := settings.negative_sampling_rate) is None:
         return
     scores = [score for stage in stages for score in stage.scores]
     computed = lineage.expressions_in(scores)
+    if isinstance(rates, float):
+        if computed:  # which `settled_rate` took for a joined table's column
+            raise _ambiguous(rates, lineage.stored_in(computed))
+        return
     used = [step for step in lineage.steps(scores) if step not in computed]
     for name in rates:
         if name not in used:
@@ -49,6 +54,13 @@ def check_rated_columns(settings: Settings, stages: Sequence[Stage], lineage: Li
                 f"negative_sampling_rate has {name!r}, which is made of {source!r}, and that too. "
                 "Keep only the column that the model wrote."
             )
+
+
+def _ambiguous(rate: float, names: list[str]) -> InputError:
+    return InputError(
+        f"One negative_sampling_rate could mean any of {', '.join(names)}. Give it by column, for "
+        f"those that were trained on sampled negatives, as in {{{names[0]} = {rate}}}."
+    )
 
 
 def settled_rate(
@@ -62,11 +74,9 @@ def settled_rate(
     scores = [score for stage in stages for score in stage.scores]
     words = set(words_in(scores, settings)) - settings.columns.keys()
     names = [word for word in words if word.isidentifier() or spelling_in(word, present)]
+    names += [word for word in words if settings.join and is_only_words(word)]  # such as new.p
     lineage = Lineage([names], settings)
     by_model = [lineage.stored_in(own) for own in zip(*(s.scores for s in stages), strict=True)]
     for names in (names for names in by_model if len(names) > 1):
-        raise InputError(
-            f"One negative_sampling_rate could mean any of {', '.join(names)}. Give it by column, "
-            f"for those that were trained on sampled negatives, as in {{{names[0]} = {rate}}}."
-        )
+        raise _ambiguous(rate, names)
     return {names[0]: rate for names in by_model} if lineage.expressions_in(scores) else rate

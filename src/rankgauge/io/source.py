@@ -14,7 +14,7 @@ from rankgauge.columns.series import column_to_series
 from rankgauge.io import batches
 from rankgauge.io.batches import Loaders
 from rankgauge.io.failures import within_row_limit
-from rankgauge.io.files.file import File
+from rankgauge.io.file import File
 from rankgauge.io.names import exact_column, require
 from rankgauge.io.sizes import Size, fixed_width, size_in_memory
 from rankgauge.runtime.errors import InputError

@@ -10,9 +10,9 @@ import polars as pl
 
 from rankgauge.config.settings import TextOptions, listed
 from rankgauge.io.failures import first_line
+from rankgauge.io.file import File
 from rankgauge.io.files import quoting, streams
 from rankgauge.io.files.dialect import DECIMAL_COMMA, QUOTED, dialect_of
-from rankgauge.io.files.file import File
 from rankgauge.runtime.errors import InputError, prefixed
 from rankgauge.runtime.threads import streamed
 

@@ -10,9 +10,9 @@ from typing import Any, Protocol
 import polars as pl
 
 from rankgauge.config.settings import TextOptions
+from rankgauge.io.file import File
 from rankgauge.io.files import streams
 from rankgauge.io.files.delimited import Delimited
-from rankgauge.io.files.file import File
 from rankgauge.io.files.scanned import ArrowFile, Parquet
 from rankgauge.io.files.streamed import ArrowStream, JsonLines, Orc
 from rankgauge.runtime.errors import InputError

@@ -14,9 +14,9 @@ from rankgauge.dataflow.chunks import Chunk
 from rankgauge.dataflow.local import in_batches
 from rankgauge.io import batches
 from rankgauge.io.failures import READ_ERRORS, blaming
+from rankgauge.io.file import File
 from rankgauge.io.files import remote
 from rankgauge.io.files.delimited import Delimited, share_escape
-from rankgauge.io.files.file import File
 from rankgauge.io.files.formats import TEXT, Format, Reader, format_of
 from rankgauge.io.files.scanned import Scanned, collect_whole
 from rankgauge.io.files.streamed import JsonLines, share_keys

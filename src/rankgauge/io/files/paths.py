@@ -13,7 +13,7 @@ from urllib.parse import unquote
 
 from rankgauge.config.settings import is_url
 from rankgauge.io.failures import blaming
-from rankgauge.io.files.file import Copies, File
+from rankgauge.io.file import Copies, File
 from rankgauge.io.files.tables import refuse_local_tables
 from rankgauge.runtime.errors import InputError
 

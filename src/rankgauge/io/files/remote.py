@@ -8,7 +8,7 @@ import polars as pl
 
 from rankgauge.config.settings import TextOptions
 from rankgauge.io.failures import READ_ERRORS
-from rankgauge.io.files.file import Copies, File
+from rankgauge.io.file import Copies, File
 from rankgauge.io.files.formats import PARQUET, TEXT, Format, format_by_suffix, format_of
 from rankgauge.io.files.paths import is_data
 from rankgauge.io.files.tables import refuse_remote_tables

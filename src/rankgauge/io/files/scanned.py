@@ -13,7 +13,7 @@ import polars as pl
 from rankgauge._types import Array
 from rankgauge.columns.convert import fits_numpy
 from rankgauge.config.settings import TextOptions
-from rankgauge.io.files.file import File
+from rankgauge.io.file import File
 from rankgauge.io.names import exact_column
 from rankgauge.runtime.errors import InputError
 

@@ -11,8 +11,8 @@ import polars as pl
 
 from rankgauge.config.settings import TextOptions
 from rankgauge.io.failures import first_line
+from rankgauge.io.file import File
 from rankgauge.io.files import streams
-from rankgauge.io.files.file import File
 from rankgauge.io.names import spelling_in
 from rankgauge.runtime.errors import InputError
 from rankgauge.runtime.threads import streamed

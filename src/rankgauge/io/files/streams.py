@@ -6,7 +6,7 @@ from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
 from typing import IO, Any
 
-from rankgauge.io.files.file import File
+from rankgauge.io.file import File
 from rankgauge.runtime.errors import InputError
 
 BLOCK_BYTES = 1 << 22  # parsed, a block of empty fields takes 16 times as much

@@ -13,8 +13,8 @@ from pyspark.sql.types import StringType, StructField, StructType
 
 from rankgauge.config.settings import TextOptions
 from rankgauge.dataflow.spark import explained
+from rankgauge.io.file import File, changed_while_read
 from rankgauge.io.files import paths as local
-from rankgauge.io.files.file import File, changed_while_read
 from rankgauge.io.files.formats import PARQUET, TEXT, format_by_suffix
 from rankgauge.io.files.tables import refuse_remote_tables
 from rankgauge.io.spark.text import SparkText

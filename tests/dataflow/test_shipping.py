@@ -22,6 +22,7 @@ print("python", spark.sparkContext.range(1).map(lambda _: sys.prefix).first())
 """
 
 
+@pytest.mark.spark
 @pytest.mark.skipif("SPARK_MASTER" not in os.environ, reason="it installs an environment")
 def test_executors_run_a_packed_environment(tmp_path):
     shutil.copytree(ROOT / "src", tmp_path / "src", ignore=shutil.ignore_patterns("__pycache__"))

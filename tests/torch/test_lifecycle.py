@@ -403,3 +403,9 @@ def test_a_refused_batch_loses_nothing():
 def test_bad_arguments(make, message):
     with pytest.raises(rg.InputError, match=message):
         make()
+
+
+@pytest.mark.slow
+def test_an_array_function_inside_torch_compile():
+    step = torch.compile(lambda labels, scores: rg.auc(labels, scores * 2), backend="eager")
+    assert step(torch.tensor([0, 1, 0, 1]), torch.tensor([0.1, 0.4, 0.5, 0.8])) == 0.75

@@ -45,8 +45,8 @@ class Rows:
     """The custom weight of each row's group, or NaN where it has none."""
     extras: dict[str, Array] = field(default_factory=dict)
     """The extra columns that `Needs.columns` names, by key."""
-    placements: Sequence[Array] = ()
-    """Each row's rank in its whole group, for top-K in slices; see `engines.memory.placements`."""
+    list_ranks: Sequence[Array] = ()
+    """Each row's rank in its whole group, for top-K in slices; see `engines.memory.list_ranks`."""
     id_columns: Sequence[Column] = ()
     kept: Array | None = None
     """Each row's position in the input, if rows were dropped."""
@@ -68,7 +68,7 @@ class Rows:
     def arrays(self) -> list[Array]:
         """Every array with an entry for each row, once."""
         found = [getattr(self, name) for name in _PER_ROW] + [
-            *self.placements,
+            *self.list_ranks,
             *self.extras.values(),
         ]
         found += [array for model in self.models for array in (model.order, model.values)]
@@ -82,6 +82,6 @@ class Rows:
             replace(model, order=others[id(model.order)], values=others.get(id(model.values)))
             for model in self.models
         ]
-        changes["placements"] = [others[id(array)] for array in self.placements]
+        changes["list_ranks"] = [others[id(array)] for array in self.list_ranks]
         changes["extras"] = {key: others[id(array)] for key, array in self.extras.items()}
         return replace(self, models=models, **changes)

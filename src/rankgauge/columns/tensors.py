@@ -79,7 +79,7 @@ class TensorRows:
         lists = torch.arange(len(self), device=self.scores.device) // self.list_length
         return replace(self, keys=lists[:, None], list_length=0)
 
-    def weighing(self) -> "TensorRows":
+    def without_zero_weights(self) -> "TensorRows":
         """The rows that weigh above 0, without weights if all are 1. Waits for the device."""
         if self.weights is None:
             return self
@@ -115,7 +115,7 @@ class TensorRows:
         )
 
 
-def workable(values: Tensor) -> Tensor:
+def sortable(values: Tensor) -> Tensor:
     """Values in a type that torch sorts and compares everywhere. 64-bit ids keep their bits."""
     if values.dtype in (torch.uint16, torch.uint32):
         return values.long()
@@ -131,7 +131,7 @@ def on_host(values: Tensor) -> Array:
     return read_only(widened(values.contiguous().numpy(force=True)))
 
 
-def suspects(rows: TensorRows, needs: Sequence[Needs]) -> Tensor:
+def invalid_rows(rows: TensorRows, needs: Sequence[Needs]) -> Tensor:
     """A mask of the rows that break a rule. A row of weight 0 may hold anything."""
     scores, width = rows.scores, rows.width
     valid = scores == scores

@@ -108,7 +108,7 @@ class InMemory:
             units = (
                 np.arange(len(part.rows)) + (at << 32) if part.clusters is None else part.clusters
             )
-            return {"units": units, "part": part.afresh()}
+            return {"units": units, "part": part.without_cache()}
 
         def work(chunk: Chunk) -> tuple[dict[int, Chunk], Any]:
             kept, summary = of_groups(chunk["part"], only(chunk, ["units"]))
@@ -136,12 +136,14 @@ class InPartitions:
 
     def share_pass(self, of_groups: OfGroups, of_rows: OfRows) -> None:
         """Has the grouped metrics' pass, if there will be one, do most of `summarise`."""
-        self.rows.rider = partial(_summarise_groups, self.rows.layout, of_groups, of_rows)
+        self.rows.shared_work = partial(_summarise_groups, self.rows.layout, of_groups, of_rows)
 
     def summarise(self, of_groups: OfGroups, of_rows: OfRows) -> tuple[Shuffled, Any, Any]:
-        layout, self.rows.rider = self.rows.layout, None
+        layout, self.rows.shared_work = self.rows.layout, None
         work = partial(_summarise_groups, layout, of_groups, of_rows)
-        shuffled, (groups, rows) = self.rows.ridden or self.rows.look(work, 0, True, slices=False)
+        shuffled, (groups, rows) = self.rows.shared_result or self.rows.over_groups(
+            work, 0, True, slices=False
+        )
         cut = self.rows.skewed_rows if self.grouped else self.rows.pieces
         return shuffled, groups, merged(rows, cut.fold(partial(_of_fragments, layout, of_rows)))
 

@@ -54,7 +54,9 @@ def table_of(rows: PartitionedRows, task: Task, models: Sequence[str]) -> Any:
     """Builds an objective's per-group table, as the backend's own kind of data frame."""
     tables = _Tables(rows.layout, task, models)
     depth, backend = depth_of(tables.metrics.values()), rows.pieces.backend
-    tables = replace(tables, means=rows.look(tables.means_of, depth, keeps=False, slices=False)[1])
+    tables = replace(
+        tables, means=rows.over_groups(tables.means_of, depth, keeps=False, slices=False)[1]
+    )
     like = tables.of_chunk(take(rows.sample, slice(1)))
     frames = [backend.frame(s.source, tables.of_chunk, like) for s in rows.whole_groups.streams]
     for _, skewed, examples in rows.skewed_groups(depth):

@@ -11,7 +11,7 @@ from rankgauge.diagnosis import When
 from rankgauge.diagnosis.evidence import Evidence
 from rankgauge.diagnosis.inspected import InMemory
 from rankgauge.engines.memory.engine import MemoryEngine
-from rankgauge.engines.memory.placements import placements_of
+from rankgauge.engines.memory.list_ranks import list_ranks_of
 from rankgauge.engines.memory.slices import cuts_groups, over_slices
 from rankgauge.engines.protocol import ONLY_VALUES, BySubject, Outcomes, Query
 from rankgauge.engines.scopes import outcomes_on
@@ -110,7 +110,7 @@ class _MemoryRows:
         def work(rows: Rows) -> BySubject[Outcome]:
             return outcomes_on(MemoryEngine(rows, query), metrics)[0]
 
-        placed = cache(lambda: replace(self.rows, placements=placements_of(self.rows)))
+        placed = cache(lambda: replace(self.rows, list_ranks=list_ranks_of(self.rows)))
         found: Outcomes = {}
         for codes, numbers in self.breakdowns:
             rows = placed() if depth_of(metrics) and cuts_groups(self.rows, codes) else self.rows

@@ -161,7 +161,7 @@ def count_wins(groups: GroupValues, baseline: GroupValues) -> tuple[int, int]:
 
 
 @dataclass(slots=True)
-class KeptPart:
+class KeptPartition:
     """What a per-group table needs of one partition."""
 
     example_rows: Array | None

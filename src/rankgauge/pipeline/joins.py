@@ -27,7 +27,7 @@ class Joined:
     title: str
     unmatched: Array
     """Marks the rows that came from the log and have no match."""
-    hollow: set[str]
+    unfilled: set[str]
     """The columns that a full join left null in some rows."""
     has_matches: bool = True
 
@@ -76,7 +76,7 @@ def repeated_keys(
     )
 
 
-def lacking_in(log: Table, other: Table, keys: list[str], title: str) -> Array:
+def unmatched_rows(log: Table, other: Table, keys: list[str], title: str) -> Array:
     """The rows of `other` without a match."""
     left, right = _key_frames(log, other, keys, title)
     lacking = right.with_row_index().join(left, left.columns, "anti", maintain_order="left")
@@ -98,7 +98,7 @@ def join_table(
         maintain_order="left_right",
     )
     stored, as_text = dict(log.stored), set(log.as_text)
-    hollow = set()
+    unfilled = set()
 
     def put(name: str, source: Table, column: str, rows: pl.Series) -> None:
         values = column_to_series(source.stored[column]).gather(rows)
@@ -107,7 +107,7 @@ def join_table(
                 name, values, rows.is_null(), join.fill[name], column in source.as_text
             )
         elif join.how == "full" and rows.null_count():
-            hollow.add(name)
+            unfilled.add(name)
         stored[name] = to_column_or_matrix(f"Column {name!r}", values)
 
     if join.how == "full":
@@ -123,7 +123,7 @@ def join_table(
             as_text.add(join.prefix + column)
     matched = (pairs["left"].is_not_null() & pairs["right"].is_not_null()).any()
     table = Table(stored, as_text, log.derived)
-    return Joined(table, join, title, pairs["right"].is_null().to_numpy(), hollow, matched)
+    return Joined(table, join, title, pairs["right"].is_null().to_numpy(), unfilled, matched)
 
 
 def count_unmatched(table: Table, joined: Joined) -> int:

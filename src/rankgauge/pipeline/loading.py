@@ -128,9 +128,9 @@ class Reading:
                 source.kept.clear()
         return size
 
-    def refuse_hollow(self, title: str, hollow: set[str]) -> None:
+    def refuse_unfilled(self, title: str, unfilled: set[str]) -> None:
         for text in choosing_rows(self.settings, self.stages):
-            refuse_hollow(text, self.lineage.stored_in([text]), title, hollow)
+            refuse_unfilled(text, self.lineage.stored_in([text]), title, unfilled)
 
     def load(self, derived: Mapping[str, Recipe]) -> Loaded:
         whole = replace(_table(self.log, self.own_columns), derived=derived)
@@ -146,7 +146,7 @@ class Reading:
                     for t in (whole, other)
                 )
                 raise joins.without_any_match(table.title, keys, *firsts)
-            self.refuse_hollow(table.title, joined[-1].hollow)
+            self.refuse_unfilled(table.title, joined[-1].unfilled)
             whole = joined[-1].table
         loaded = filtered_by(whole, listed(self.settings.where), self.early, joined)
         loaded.counts.require_rows(listed(self.settings.where))
@@ -197,9 +197,9 @@ def _filter(table: Table, text: str, conditions: list[str], dropped: dict[str, i
     return table if keep.all() else table.filtered(np.flatnonzero(keep))
 
 
-def refuse_hollow(text: str, columns: list[str], title: str, hollow: set[str]) -> None:
+def refuse_unfilled(text: str, columns: list[str], title: str, unfilled: set[str]) -> None:
     """Parting a list's unjudged or unreturned rows from the rest would flatter the model."""
-    for name in hollow.intersection(columns):
+    for name in unfilled.intersection(columns):
         raise InputError(
             f"{text!r} cannot choose or slice rows: the full join with {title} leaves {name!r} "
             "null wherever a row had no match. Give it a fill value, make it one of the join's "

@@ -48,7 +48,7 @@ class Selection:
 
 
 @dataclass(frozen=True)
-class Known:
+class LogFacts:
     """What a batch is told about the whole log."""
 
     types: Mapping[str, Any] = field(default_factory=dict)
@@ -65,7 +65,7 @@ def session_name(user: str) -> str:
 
 
 def recipes(
-    settings: Settings, known: Known, used_rows: Callable[[str, Table], Array] | None
+    settings: Settings, known: LogFacts, used_rows: Callable[[str, Table], Array] | None
 ) -> dict[str, Recipe]:
     derived: dict[str, Recipe] = {
         name: column
@@ -103,9 +103,9 @@ class Pipeline:
         load: Callable[[dict[str, Recipe]], Loaded],
         settings: Settings,
         stages: list[Stage],
-        known: Known | None = None,
+        known: LogFacts | None = None,
     ) -> None:
-        self.settings, self.stages, self._known = settings, stages, known or Known()
+        self.settings, self.stages, self._known = settings, stages, known or LogFacts()
         self._used: Array | None = None
         self._choosing = True
         # A strong reference from its own tables would keep a batch's columns until a collection.

@@ -13,7 +13,7 @@ import polars as pl
 from rankgauge._types import Array
 from rankgauge.columns.series import to_series
 from rankgauge.metrics.definition import Metric
-from rankgauge.metrics.means import GroupMean, GroupValues, KeptPart
+from rankgauge.metrics.means import GroupMean, GroupValues, KeptPartition
 from rankgauge.runtime.errors import InputError
 
 
@@ -23,12 +23,12 @@ class KeptGroups:
 
     ids: list[tuple[str, Array | pl.Series]]
     metrics: Sequence[Metric]
-    parts: Sequence[KeptPart]
+    parts: Sequence[KeptPartition]
 
     @classmethod
     def of(
         cls,
-        parts: Sequence[KeptPart],
+        parts: Sequence[KeptPartition],
         metrics: Sequence[Metric],
         id_names: Sequence[str],
         ids_at: Callable[[Array], list[Any]],

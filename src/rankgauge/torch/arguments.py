@@ -12,7 +12,7 @@ from rankgauge.api.arrays.call import is_composite
 from rankgauge.columns.checks import common_width
 from rankgauge.columns.convert import Column, is_on_device
 from rankgauge.columns.needs import Needs
-from rankgauge.columns.tensors import TensorRows, argument_of, workable
+from rankgauge.columns.tensors import TensorRows, argument_of, sortable
 from rankgauge.runtime.errors import InputError
 
 _HOST = torch.device("cpu")
@@ -100,7 +100,7 @@ def _numbers(name: str, given: Any, device: torch.device) -> Tensor:
     tensor = _tensor(name, given, device)
     if tensor.is_complex() or tensor.dtype == torch.uint64:
         raise InputError(f"{name} has type {tensor.dtype}. Pass floats or signed integers.")
-    return workable(tensor)
+    return sortable(tensor)
 
 
 def _ids(given: Any, device: torch.device) -> list[Tensor]:
@@ -127,4 +127,4 @@ def _ids(given: Any, device: torch.device) -> list[Tensor]:
             f"{name} has type {ids.dtype}, in which large ids lose digits and merge. Pass integers "
             "or strings."
         )
-    return [workable(ids)]
+    return [sortable(ids)]

@@ -12,7 +12,7 @@ from rankgauge.columns.checks import GapError, Inputs, NoRowsError, check_rows
 from rankgauge.columns.convert import Column
 from rankgauge.columns.needs import Needs
 from rankgauge.columns.rows import Rows
-from rankgauge.columns.tensors import LARGEST_WEIGHT, TensorRows, suspects
+from rankgauge.columns.tensors import LARGEST_WEIGHT, TensorRows, invalid_rows
 from rankgauge.runtime.errors import InputError, counted
 
 
@@ -38,7 +38,7 @@ class Faults:
 
     def watch(self, rows: TensorRows, needs: Sequence[Needs], update: int) -> TensorRows:
         """Notes bad rows without a sync. Gives a copy with them and weightless ones blanked."""
-        bad = suspects(rows, needs)
+        bad = invalid_rows(rows, needs)
         at = bad.view(torch.uint8).argmax().view(1)
         label, weight = (
             at.new_ones(1) if column is None else column[at]

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from rankgauge.columns.convert import is_on_device
 from rankgauge.columns.needs import PROPENSITY
-from rankgauge.columns.tensors import argument_of, suspects
+from rankgauge.columns.tensors import argument_of, invalid_rows
 from rankgauge.engines.tensor.ranks import Ranks, is_distributed
 from rankgauge.metrics.definition import Metric
 from rankgauge.metrics.sums import Outcome
@@ -64,13 +64,13 @@ class Tallied(BaseMetric):
             return
         checked = None
         if rows.on_device:
-            if self._in_forward is not None and suspects(rows, self._needs).any():
+            if self._in_forward is not None and invalid_rows(rows, self._needs).any():
                 check_on_host(rows.to_inputs(), self._needs)
             rows = self._faults.watch(rows, self._needs, self.update_count)
         elif (checked := check_on_host(rows.to_inputs(), self._needs)) is None:
             return
         elif checked.kept is not None:
-            rows = rows.weighing()
+            rows = rows.without_zero_weights()
         batch = self._tally.add(rows, checked)
         if self._in_forward is not None:
             self._in_forward.append(batch)

@@ -46,7 +46,7 @@ class Batch:
     rows: TensorRows | None
 
     def outcomes(self, ranks: Ranks, device: torch.device) -> list[Outcome]:
-        own = [rows for rows in [self.rows and self.rows.weighing()] if rows]
+        own = [rows for rows in [self.rows and self.rows.without_zero_weights()] if rows]
         layouts = ranks.gather(lambda: layout_of(own[0]) if own else {})
         if not any(layouts):
             return [no_rows() for _ in self.metrics]

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from rankgauge.columns.tensors import TensorRows, suspects, workable
+from rankgauge.columns.tensors import TensorRows, invalid_rows, sortable
 from rankgauge.engines.tensor import engine as tensors
 from rankgauge.metrics.definition import Metric
 from rankgauge.metrics.sums import Outcome
@@ -29,7 +29,7 @@ def outcome_on_device(
         y_score.ndim < 2 or list_length < 2 or any(c.shape != y_score.shape for c in numbers)
     ):
         return None
-    moved = (workable(column.detach().to(y_score.device)) for column in (*numbers, *ids))
+    moved = (sortable(column.detach().to(y_score.device)) for column in (*numbers, *ids))
     scores, *others = (c.flatten() if lists or c.shape[1:] == (1,) else c for c in moved)
     shapes = {"never": (1,), "always": (2,), "either": (1, 2)}[needs.matrix]
     if scores.ndim not in shapes or any(c.shape != scores.shape[:1] for c in others):
@@ -40,7 +40,7 @@ def outcome_on_device(
         return None
     keys = torch.stack([column.long() for column in others], 1) if others else None
     rows = TensorRows(scores, labels, keys, weights, list_length=list_length)
-    if suspects(rows, [needs]).any() or not len(rows := rows.weighing()):
+    if invalid_rows(rows, [needs]).any() or not len(rows := rows.without_zero_weights()):
         return None
     return tensors.compute(rows, [metric])[0]
 

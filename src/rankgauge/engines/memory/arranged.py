@@ -27,7 +27,7 @@ class Arranged:
     example_rows: Array | None
     clusters: Array | None = None
     """Each group's cluster key, unless the groups themselves are the units."""
-    placements: Sequence[Array] = ()
+    list_ranks: Sequence[Array] = ()
     """A slice's ranks in whole groups: a column for each model, and one for `CONSTANT_MODEL`."""
     _sums: dict[int, ModelSums] = field(default_factory=dict, init=False)
 
@@ -44,15 +44,15 @@ class Arranged:
         return self.groups.positive_rows
 
     def sums_of(self, model: int) -> ModelSums:
-        placements = self.placements[model] if self.placements else None
+        list_ranks = self.list_ranks[model] if self.list_ranks else None
         if model == CONSTANT_MODEL:
-            return ModelSums(self.groups, np.zeros_like(self.scores[0]), None, placements)
+            return ModelSums(self.groups, np.zeros_like(self.scores[0]), None, list_ranks)
         if model not in self._sums:
             scores, floor = self.scores[model], self.floors[model]
-            self._sums[model] = ModelSums(self.groups, scores, floor, placements)
+            self._sums[model] = ModelSums(self.groups, scores, floor, list_ranks)
         return self._sums[model]
 
-    def afresh(self) -> "Arranged":
+    def without_cache(self) -> "Arranged":
         """The same rows for pair metrics, without the cached sums."""
         groups = replace(self.groups, depth=0, extras={}, ideal_ties={})
         return Arranged(groups, self.scores, self.floors, None, self.clusters)
@@ -68,10 +68,10 @@ def arrange(
     """A builder for each partition. `depth` is the largest K; `clusters` has each row's key."""
     shared = {name: c for name in _SHARED_COLUMNS if (c := getattr(rows, name)) is not None}
     shared |= rows.extras
-    placements = rows.placements if depth else ()
-    columns = [*[model.order for model in rows.models], *placements, *shared.values()]
+    list_ranks = rows.list_ranks if depth else ()
+    columns = [*[model.order for model in rows.models], *list_ranks, *shared.values()]
     floors = [model.floor for model in rows.models]
-    end = len(floors) + len(placements)
+    end = len(floors) + len(list_ranks)
     track_rows |= clusters is not None or weight_of_group is not None or "group_weights" in shared
 
     def finish(build: Callable[[], Partition]) -> Arranged:

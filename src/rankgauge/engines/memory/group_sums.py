@@ -8,7 +8,7 @@ import numpy as np
 
 from rankgauge._types import Array
 from rankgauge.columns.roles import widened
-from rankgauge.engines.memory.placements import placed_ties
+from rankgauge.engines.memory.list_ranks import ranked_ties
 from rankgauge.kernels import decay, graded, pairs
 from rankgauge.kernels.jit import read_only
 from rankgauge.kernels.profiles import write_group_means
@@ -65,18 +65,18 @@ class Groups:
 
 
 class ModelSums:
-    __slots__ = ("_floor", "_graded", "_groups", "_pairs", "_placements", "_scores", "_ties")
+    __slots__ = ("_floor", "_graded", "_groups", "_list_ranks", "_pairs", "_scores", "_ties")
 
     def __init__(
         self,
         groups: Groups,
         scores: Array,
         floor: float | None = None,
-        placements: Array | None = None,
+        list_ranks: Array | None = None,
     ) -> None:
-        """`placements` are for a slice, whose rows keep their places in the whole groups."""
+        """`list_ranks` are for a slice, whose rows keep their places in the whole groups."""
         self._groups, self._scores, self._floor = groups, scores, floor
-        self._placements = placements
+        self._list_ranks = list_ranks
         self._pairs: PairSums | None = None
         self._graded: GradedSums | None = None
         self._ties: dict[RowTerm | None, Ties] = {}
@@ -129,8 +129,8 @@ class ModelSums:
             gains = gains_of(self._block(), gain) if gain or groups.labels is not None else None
             self._ties[gain] = (
                 list_ties(self._scores, gains, groups.bounds, groups.depth, self._floor)
-                if self._placements is None
-                else placed_ties(self._placements, gains, groups.bounds, groups.depth)
+                if self._list_ranks is None
+                else ranked_ties(self._list_ranks, gains, groups.bounds, groups.depth)
             )
         return self._ties[gain]
 

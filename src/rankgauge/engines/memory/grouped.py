@@ -12,7 +12,7 @@ from rankgauge.engines.memory.arranged import CONSTANT_MODEL, Arranged
 from rankgauge.engines.memory.units import Units
 from rankgauge.engines.protocol import BySubject, Query
 from rankgauge.metrics.definition import Metrics, depth_of
-from rankgauge.metrics.means import GroupMean, GroupValues, KeptPart, count_wins
+from rankgauge.metrics.means import GroupMean, GroupValues, KeptPartition, count_wins
 from rankgauge.metrics.sums import GroupWithoutWeight, Outcome, Terms
 from rankgauge.runtime.threads import in_threads
 from rankgauge.stats.uncertainty import settle
@@ -31,7 +31,7 @@ class _UsedGroups:
 class _PartitionResult:
     means: BySubject[GroupMean]
     used: dict[int, _UsedGroups]
-    kept: KeptPart | None
+    kept: KeptPartition | None
     arranged: Arranged | None
 
 
@@ -42,7 +42,7 @@ class Grouped:
     outcomes: BySubject[Outcome]
     means: BySubject[GroupMean]
     """The summaries, which add up with those of the log's other partitions."""
-    parts: Sequence[KeptPart] = ()
+    parts: Sequence[KeptPartition] = ()
     arranged: Sequence[Arranged] = ()
 
 
@@ -102,11 +102,11 @@ def summarise(partition: Arranged, metrics: Metrics, query: Query) -> _Partition
             if metric.needs.depth:
                 done.means[at, CONSTANT_MODEL] = metric.compute(sums).mean()
     if query.groups:
-        done.kept = KeptPart(
+        done.kept = KeptPartition(
             partition.example_rows, partition.rows, partition.positive_rows, values
         )
     if query.arranged:
-        done.arranged = partition.afresh()
+        done.arranged = partition.without_cache()
     return done
 
 

@@ -39,7 +39,7 @@ class PartitionedEngine:
         first = ledger.reserve(len(keys) * layout.list_count) if ledger else 0
         subjects = {key: first + at * layout.list_count for at, key in enumerate(keys)}
         work = partial(_summarise_groups, layout, metrics, self.query, subjects)
-        terms, means = self._rows.look(work, depth_of(metrics.values()), keeps=bool(ledger))
+        terms, means = self._rows.over_groups(work, depth_of(metrics.values()), keeps=bool(ledger))
         found = {slice_: outcomes_of(of_slice, metrics) for slice_, of_slice in means.items()}
         if ledger:
             ledger.enter(terms)

@@ -13,13 +13,13 @@ from rankgauge.columns.keys import group_keys
 from rankgauge.columns.numbers import Numbers
 from rankgauge.columns.rows import Rows, Scores
 from rankgauge.dataflow.chunks import Chunk, columns_of, cut
-from rankgauge.engines.memory.placements import placements_of
+from rankgauge.engines.memory.list_ranks import list_ranks_of
 from rankgauge.kernels.jit import read_only
 
 LABEL, WEIGHT, AGE = "label", "weights", "ages"
 PER_ROW = (WEIGHT, AGE, "group_weights")
 """The optional columns with a value for each row, named as in `Rows`."""
-_PLACEMENT = "placement "
+_LIST_RANK = "list rank "
 EXTRA = "extra "
 """The start of an extra column's name, before its key."""
 
@@ -70,14 +70,14 @@ class Layout:
             self.check_units(rows)
         return rows
 
-    def lists(self, chunk: Chunk, to_place: Rows | None = None) -> Iterator[tuple[int, Chunk]]:
+    def lists(self, chunk: Chunk, to_rank: Rows | None = None) -> Iterator[tuple[int, Chunk]]:
         """Yields each list's rows.
 
-        Given the chunk's `Rows` in `to_place`, slices get placements.
+        Given the chunk's `Rows` in `to_rank`, slices get list_ranks.
         """
         yield 0, chunk
-        if to_place is not None and self.views:
-            chunk = chunk | {f"{_PLACEMENT}{at}": c for at, c in enumerate(placements_of(to_place))}
+        if to_rank is not None and self.views:
+            chunk = chunk | {f"{_LIST_RANK}{at}": c for at, c in enumerate(list_ranks_of(to_rank))}
         for view in self.views:
             yield from cut(chunk, chunk[view]).items()
 
@@ -92,7 +92,7 @@ def labelled(chunk: Chunk, models: list[Scores]) -> Rows:
     for name in filter(chunk.__contains__, PER_ROW):
         setattr(rows, name, read_only(chunk[name]))
     rows.extras = {n[len(EXTRA) :]: read_only(c) for n, c in chunk.items() if n.startswith(EXTRA)}
-    rows.placements = [read_only(chunk[name]) for name in chunk if name.startswith(_PLACEMENT)]
+    rows.list_ranks = [read_only(chunk[name]) for name in chunk if name.startswith(_LIST_RANK)]
     return rows
 
 

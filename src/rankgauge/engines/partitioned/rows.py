@@ -23,7 +23,7 @@ from rankgauge.engines.partitioned.lists import Listing, Lists
 from rankgauge.engines.partitioned.skewed import SkewedGroups
 from rankgauge.metrics.sums import GroupWithoutWeight
 
-type Look = Callable[[int, Any, Chunk], tuple[dict[int, Chunk], Any]]
+type GroupWork = Callable[[int, Any, Chunk], tuple[dict[int, Chunk], Any]]
 """Work on a list, some of its groups (`Arranged` or `SkewedGroups`) and their example rows."""
 
 
@@ -40,9 +40,9 @@ class PartitionedRows:
     examples: Chunk | None = None
     """One row of each skewed group."""
     changes: tuple[Change, ...] = ()
-    rider: Look | None = None
+    shared_work: GroupWork | None = None
     """Work on list 0 that goes with the next look, to save a pass. It keeps nothing under 0."""
-    ridden: tuple[Shuffled, Any] | None = None
+    shared_result: tuple[Shuffled, Any] | None = None
     _answers: dict[Any, Any] = field(default_factory=dict, init=False)
 
     @classmethod
@@ -112,19 +112,19 @@ class PartitionedRows:
                 skewed.custom_weights = examples["group_weights"][own]
             yield slice_, skewed, examples
 
-    def look(
-        self, work: Look, depth: int, keeps: bool, slices: bool = True
+    def over_groups(
+        self, work: GroupWork, depth: int, keeps: bool, slices: bool = True
     ) -> tuple[Shuffled, Any]:
         """Runs work on every group of every list, or of list 0 alone."""
-        if rider := self.rider:
-            self.rider = None
-            shuffled, (found, of_rider) = self.look(
-                partial(_both, work, rider), depth, True, slices
+        if shared_work := self.shared_work:
+            self.shared_work = None
+            shuffled, (found, of_shared) = self.over_groups(
+                partial(_both, work, shared_work), depth, True, slices
             )
-            self.ridden = shuffled, of_rider
+            self.shared_result = shuffled, of_shared
             return shuffled.only([0]), found
         shuffled, found = self.whole_groups.shuffle(
-            partial(look_at, self.layout, work, depth, slices), keeps
+            partial(_over_partition, self.layout, work, depth, slices), keeps
         )
         lists = (entry for entry in self.skewed_groups(depth) if slices or not entry[0])
         kept, of_skewed = _gathered(self.layout, work, lists)
@@ -134,11 +134,11 @@ class PartitionedRows:
 
 
 def _both(
-    work: Look, rider: Look, list_: int, groups: Any, rows: Chunk
+    work: GroupWork, shared_work: GroupWork, list_: int, groups: Any, rows: Chunk
 ) -> tuple[dict[int, Chunk], Any]:
     kept, found = work(list_, groups, rows)
-    also_kept, of_rider = ({}, None) if list_ else rider(list_, groups, rows)
-    return kept | also_kept, (found, of_rider)
+    also_kept, of_shared = ({}, None) if list_ else shared_work(list_, groups, rows)
+    return kept | also_kept, (found, of_shared)
 
 
 def _to(destination: int, chunk: Chunk) -> tuple[dict[int, Chunk], None]:
@@ -157,8 +157,8 @@ def arranged_groups(
         yield groups
 
 
-def look_at(
-    layout: Layout, work: Look, depth: int, slices: bool, chunk: Chunk
+def _over_partition(
+    layout: Layout, work: GroupWork, depth: int, slices: bool, chunk: Chunk
 ) -> tuple[dict[int, Chunk], Any]:
     to_place = layout.rows(chunk) if slices and depth and layout.views else None
     arranged = (
@@ -170,7 +170,7 @@ def look_at(
 
 
 def _gathered(
-    layout: Layout, work: Look, arranged: Iterator[tuple[int, Any, Chunk]]
+    layout: Layout, work: GroupWork, arranged: Iterator[tuple[int, Any, Chunk]]
 ) -> tuple[dict[int, Chunk], Any]:
     kept: dict[int, list[Chunk]] = {}
     total = None

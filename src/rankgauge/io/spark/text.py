@@ -21,7 +21,7 @@ from rankgauge.runtime.errors import InputError
 
 _SAMPLED_LINES = 200
 _NO_SEPARATOR = "\x1c\x1d\x1e\x1f"
-_FINDINGS = ("file", "escape", "fault")
+_FINDINGS = ("file", "escape", "fault", "spaced")
 
 
 class SparkText:
@@ -34,6 +34,7 @@ class SparkText:
         self._dialect, self.names = dialect, dialect.names
         if dialect.lines_before_rows > 1:
             raise InputError("Spark needs the header on the first line. Remove what is above it.")
+        self._spaced = set[str]()
         self._escapes = self._find_escapes(session, paths) if dialect.quotes else {}
         self._usual = quoting.usual_escape(set(self._escapes.values()))
 
@@ -56,6 +57,7 @@ class SparkText:
         quoted = self._lines(session, paths).where(sql.col("line").contains('"'))
         schema = ", ".join(f"{name} string" for name in _FINDINGS)
         found = sorted(quoted.mapInArrow(check, schema).collect())
+        self._spaced = {unquote(row.file) for row in found if row.spaced}
         for fault in (f"{unquote(row.file)}: {row.fault}" for row in found if row.fault):
             raise InputError(fault)
         return {unquote(row.file): row.escape for row in found}
@@ -70,6 +72,8 @@ class SparkText:
             "multiLine": quotes,
             "encoding": self._options.encoding or "UTF-8",
             "enforceSchema": self._is_one_file,  # comparing headers fails on an empty name
+            # This skips lines of spaces, but would let a quote after a space open a field.
+            "ignoreLeadingWhiteSpace": url not in self._spaced,
             "ignoreTrailingWhiteSpace": True,
         }
 
@@ -95,8 +99,15 @@ def _check_quotes(separator: bytes, width: int, batches: Iterator[Any]) -> Itera
         for (file,), lines in pl.DataFrame(batch).group_by("file_path", maintain_order=True)
     )
     for file, own in groupby(blocks, itemgetter(0)):
-        found = {"file": file} | _findings((block for _, block in own), separator, width)
+        found: dict[str, str | None] = {"file": file}
+        found |= _findings((_noting_spaces(block, found) for _, block in own), separator, width)
         yield pa.RecordBatch.from_pylist([found], pa.schema(dict.fromkeys(_FINDINGS, pa.string())))
+
+
+def _noting_spaces(block: bytes, found: dict[str, str | None]) -> bytes:
+    if b' "' in block or b'\t"' in block:
+        found["spaced"] = "yes"
+    return block
 
 
 def _findings(blocks: Iterator[bytes], separator: bytes, width: int) -> dict[str, str | None]:

@@ -34,7 +34,7 @@ from rankgauge.pipeline.joins import Joined
 from rankgauge.pipeline.lineage import Lineage
 from rankgauge.pipeline.loading import Counts, Loaded, filtered_by
 from rankgauge.pipeline.log import PipelineWork
-from rankgauge.pipeline.pipeline import Known, Pipeline, recipes, session_name
+from rankgauge.pipeline.pipeline import LogFacts, Pipeline, recipes, session_name
 from rankgauge.pipeline.plan import Stage, choosing_rows, named_in
 from rankgauge.pipeline.sql.tree import partitioned_by
 from rankgauge.pipeline.table import Recipe, Table
@@ -59,7 +59,7 @@ class Reader:
     """The joins that are already done, each with its title for messages."""
     early: Sequence[str] = ()
     """The conditions on the log's own columns."""
-    known: Known = field(default_factory=Known)
+    known: LogFacts = field(default_factory=LogFacts)
 
     def table(self, batch: Chunk, derived: dict[str, Recipe]) -> Table:
         first_row = getattr(batch, "first_row", None)

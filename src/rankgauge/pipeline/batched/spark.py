@@ -27,8 +27,8 @@ from rankgauge.pipeline.batched.spark_joins import join_frames
 from rankgauge.pipeline.derived import sources_of
 from rankgauge.pipeline.id_text import NO_ID, WHOLE_FLOAT
 from rankgauge.pipeline.lineage import Lineage
-from rankgauge.pipeline.loading import Counts, reason_for, refuse_hollow, title_of
-from rankgauge.pipeline.pipeline import Known
+from rankgauge.pipeline.loading import Counts, reason_for, refuse_unfilled, title_of
+from rankgauge.pipeline.pipeline import LogFacts
 from rankgauge.pipeline.plan import Stage, choosing_rows, lists_of_labels, named_in, words_in
 from rankgauge.pipeline.sampling import check_rated_columns, rates_of
 from rankgauge.pipeline.sql import spans_rows
@@ -105,7 +105,7 @@ def open_in_spark(
 
     for title, names in unfilled.items():
         for name in choosing_rows(settings, stages):
-            refuse_hollow(name, frame_columns([name]), title, names)
+            refuse_unfilled(name, frame_columns([name]), title, names)
     stored = lineage.stored_in(named)
     require(frame_columns(named), frame.columns)
     operands = frame_columns([text for text in lineage.steps(named) if text in texts])
@@ -133,7 +133,7 @@ def open_in_spark(
     if with_rows:
         columns[ROW] = sql.monotonically_increasing_id()
     early = [name for name in conditions if set(frame_columns([name])) <= own]
-    known = Known(types=types, rewritten=rewritten)
+    known = LogFacts(types=types, rewritten=rewritten)
     portable = without_tables(settings)
     titled = list(zip(portable.join, unfilled, strict=True))
     reader = Reader(portable, stages, as_text, titled, early, known)

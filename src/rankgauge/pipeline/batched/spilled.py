@@ -19,7 +19,7 @@ from rankgauge.pipeline import joins
 from rankgauge.pipeline.batched.log import BatchedLog, Reader, unmatched_name
 from rankgauge.pipeline.id_text import IdText
 from rankgauge.pipeline.loading import Counts, Reading
-from rankgauge.pipeline.pipeline import Known
+from rankgauge.pipeline.pipeline import LogFacts
 from rankgauge.runtime.errors import InputError
 
 _PLACE = "\0part"
@@ -51,17 +51,17 @@ def open_spilled(reading: Reading, backend: Local, with_rows: bool) -> tuple[Bat
             work = partial(_by_keys, keys, other.as_text, count)
             right, in_table = dataset(other, table.columns, at).shuffle(work)
         joiner = _Joiner(
-            replace(reader, known=Known(id_texts=in_log)),
-            replace(reader, as_text=frozenset(other.as_text), known=Known(id_texts=in_table)),
+            replace(reader, known=LogFacts(id_texts=in_log)),
+            replace(reader, as_text=frozenset(other.as_text), known=LogFacts(id_texts=in_table)),
             join,
             table.title,
             left,
             right,
         )
-        shuffled, (matches, hollow, as_text) = joiner.run()
+        shuffled, (matches, unfilled, as_text) = joiner.run()
         if not matches:
             raise joins.without_any_match(table.title, keys, *joiner.first_keys())
-        reading.refuse_hollow(table.title, set(hollow))
+        reading.refuse_unfilled(table.title, set(unfilled))
         reader = replace(
             reader, as_text=frozenset(as_text), joins=[*reader.joins, (join, table.title)]
         )
@@ -120,7 +120,8 @@ class _Joiner:
                 yield partial(self._job, left, right, "left")
                 if self._join.how == "full":
                     rest = take(
-                        rest, joins.lacking_in(*self._tables(left, rest), self._keys, self._title)
+                        rest,
+                        joins.unmatched_rows(*self._tables(left, rest), self._keys, self._title),
                     )
             if length(right) and partition not in self._left.sizes:
                 yield partial(self._job, no_left, right, "left")  # its keys may repeat
@@ -143,7 +144,7 @@ class _Joiner:
             rows[ROW] = right[ROW]
         found = (
             int(done.has_matches),
-            dict.fromkeys(done.hollow),
+            dict.fromkeys(done.unfilled),
             dict.fromkeys(done.table.as_text),
         )
         return {0: rows}, found

@@ -1,6 +1,6 @@
 """Where each positive row ranks in its whole group, so that a slice is not ranked on its own.
 
-A placement holds the number of rows above the row in its high 32 bits, and the size of its tie in
+A list rank holds the number of rows above the row in its high 32 bits, and the size of its tie in
 the low ones. It is 0 for a row that can be no hit: a negative, or one without a score.
 """
 
@@ -23,8 +23,8 @@ def _positives(bounds: Array) -> tuple[Array, Array]:
     return (bounds[2::2] - counts.cumsum())[groups] + np.arange(len(groups)), groups
 
 
-def placements_of(rows: Rows) -> list[Array]:
-    """Each row's placement: a column for each model, and a last one for a constant score."""
+def list_ranks_of(rows: Rows) -> list[Array]:
+    """Each row's list rank: a column for each model, and a last one for a constant score."""
     found = [np.zeros(len(rows), np.uint64) for _ in range(len(rows.models) + 1)]
 
     def place(build: Callable[[], Partition]) -> None:
@@ -45,19 +45,19 @@ def placements_of(rows: Rows) -> list[Array]:
     return list(map(read_only, found))
 
 
-def placed_ties(placements: Array, gains: Array | None, bounds: Array, depth: int) -> Ties:
+def ranked_ties(list_ranks: Array, gains: Array | None, bounds: Array, depth: int) -> Ties:
     """What `list_ties` would give if the groups' other rows were there, as negatives."""
     positives, groups = _positives(bounds)
-    ranked = placements[positives] > 0
+    ranked = list_ranks[positives] > 0
     positives, groups = positives[ranked], groups[ranked].astype(np.uint64)
     _, firsts, of_rows, hits = np.unique(
-        groups << 32 | placements[positives] >> 32,
+        groups << 32 | list_ranks[positives] >> 32,
         return_index=True,
         return_inverse=True,
         return_counts=True,
     )
     totals = hits if gains is None else np.bincount(of_rows, gains[positives])
-    placed, groups = placements[positives[firsts]], groups[firsts].astype(np.intp)
+    placed, groups = list_ranks[positives[firsts]], groups[firsts].astype(np.intp)
     listed = (placed >> 32 < depth) | (np.diff(groups, prepend=-1) > 0)
     offsets = groups[listed].searchsorted(np.arange(len(bounds) // 2 + 1))
     counts = (offsets, placed[listed] >> 32, placed[listed], hits[listed])

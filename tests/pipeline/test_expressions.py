@@ -118,3 +118,8 @@ def test_unsigned_integers_go_below_zero():
 def test_what_is_no_expression_is_named(text):
     with pytest.raises(rg.InputError, match=r"neither a column nor|one value for each row"):
         rg.evaluate(LOG, label="y", score=text)
+
+
+def test_functions_that_are_named_like_types_are_parsed_once():
+    with pytest.raises(rg.InputError, match="Cannot compute"):
+        rg.evaluate(LOG, label="y", score="DATE(" * 45 + "k" + ")" * 45)

@@ -40,6 +40,12 @@ class _Parser(Parser):
         if word.isalpha() and word not in _RESERVED
     } - {TokenType.SELECT, TokenType.DISTINCT, TokenType.ALIAS}
 
+    def _parse_types(self, check_func: bool = False, *given: Any, **options: Any) -> Any:
+        """Trying DATE(...) as a type, and again as a function, would double with each nesting."""
+        if check_func and self._next and self._next.token_type == TokenType.L_PAREN:
+            return None
+        return super()._parse_types(check_func, *given, **options)
+
     def _parse_interval(self, *given: Any, **options: Any) -> Any:
         if self._next and self._next.token_type not in (TokenType.STRING, TokenType.NUMBER):
             return None

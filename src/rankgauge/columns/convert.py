@@ -224,7 +224,5 @@ def _joined_chunks(series: pl.Series) -> Array:
     chunks = series.get_chunks()
     joined = np.empty(len(series), chunks[0].to_numpy().dtype)
     targets = np.split(joined, list(accumulate(map(len, chunks[:-1]))))
-    in_threads(
-        lambda job: np.copyto(job[0], job[1].to_numpy()), list(zip(targets, chunks, strict=True))
-    )
+    in_threads(lambda at: np.copyto(targets[at], chunks[at].to_numpy()), range(len(chunks)))
     return joined

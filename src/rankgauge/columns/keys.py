@@ -77,7 +77,8 @@ def _integers(column: Column) -> tuple[Array, Array | None]:
             raise bad_values(column, "exact", values, too_large, _ROUNDED)
         return as_words(values + 0), either(nulls, find_nans(values)[0])  # -0.0 + 0 is 0.0
     if kind in "US":
-        return _from_fixed_width(values), nulls
+        width = next(size for size in (8, 4, 1) if values.itemsize % size == 0)
+        return _from_words(read_only(values.view(f"u{width}").reshape(len(values), -1))), nulls
     if kind in "OT":
         codes, null_objects = _from_objects(column.name, values.astype(object, copy=False))
         return codes, either(nulls, null_objects)
@@ -128,11 +129,6 @@ def _views_of(text: pl.Series) -> tuple[Array, Array, Any]:
     words = np.frombuffer(views, np.uint64).reshape(-1, 2)[array.offset :][: len(array)]
     addresses = np.array([buffer.address if buffer else 0 for buffer in buffers], np.uint64)
     return read_only(words), addresses, array
-
-
-def _from_fixed_width(strings: Array) -> Array:
-    width = next(size for size in (8, 4, 1) if strings.itemsize % size == 0)
-    return _from_words(read_only(strings.view(f"u{width}").reshape(len(strings), -1)))
 
 
 def _from_words(words: Array) -> Array:
@@ -193,11 +189,9 @@ def _by_dict(name: str, items: Array) -> tuple[Array, Array | None]:
     not_plain = [item for item in first_row_of if type(item) not in (str, int)]
     if any(is_instance(item, "torch", "Tensor") for item in not_plain):  # each equals only itself
         raise InputError(f"{name} holds a tensor in each row. Pass one tensor, or their .item().")
-    rounded = [
-        item for item in not_plain if isinstance(item, float) and abs(item) >= LARGEST_EXACT_FLOAT
-    ]
-    if rounded:
-        raise InputError(f"{name} must be exact, but holds {rounded[0]}. {_ROUNDED}")
+    for item in not_plain:
+        if isinstance(item, float) and abs(item) >= LARGEST_EXACT_FLOAT:
+            raise InputError(f"{name} must be exact, but holds {item}. {_ROUNDED}")
     null_codes = [first_row_of[item] for item in not_plain if is_null(item)]
     return codes, np.isin(codes, null_codes) if null_codes else None
 

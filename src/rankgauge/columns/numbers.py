@@ -15,7 +15,7 @@ import polars as pl
 
 from rankgauge._types import Array
 from rankgauge.columns.convert import Column, is_instance
-from rankgauge.kernels.extremes import extremes_of
+from rankgauge.kernels.pointwise import extremes_of
 from rankgauge.runtime.errors import InputError, counted
 from rankgauge.runtime.threads import in_long_blocks
 
@@ -70,11 +70,9 @@ def ends_of(values: Array) -> Array:
         return np.array([np.minimum.reduce(some), np.maximum.reduce(some)])
 
     found = in_long_blocks(of, values)
-    return (
-        found[0]
-        if len(values) <= _FEWEST_FOR_ONE_PASS
-        else np.array([np.min(found), np.max(found)])
-    )
+    if len(values) <= _FEWEST_FOR_ONE_PASS:
+        return found[0]
+    return np.array([np.min(found), np.max(found)])
 
 
 def find_nans(values: Array) -> tuple[Array | None, Array | None]:
@@ -98,10 +96,9 @@ def to_numbers(column: Column, *, keep_order: bool = False) -> Numbers:
     if values.dtype.kind not in "biuf":
         raise _not_numbers(column.name, "text" if values.dtype.kind in "UST" else values.dtype)
     nans, ends = find_nans(values)
-    missing = either(nulls, nans)
-    return Numbers(
-        column, values, None if missing is None else _by_row(missing, column.width), ranked, ends
-    )
+    if (missing := either(nulls, nans)) is not None:
+        missing = _by_row(missing, column.width)
+    return Numbers(column, values, missing, ranked, ends)
 
 
 def _not_numbers(name: str, found: object) -> InputError:

@@ -128,16 +128,12 @@ def to_weights(column: Numbers) -> Array:
     if column.missing is not None:
         values = np.where(column.missing, np.nan, values)
     most = min(1e307 / len(values), float(np.finfo(values.dtype).max))  # sums must stay finite
-    weights = Numbers(
-        column.source, values, None, ends=column.ends if values is column.values else None
-    )
+    ends = column.ends if values is column.values else None
+    weights = Numbers(column.source, values, None, ends=ends)
     try:
-        _require(
-            weights,
-            "small enough to add up",
-            "Divide all weights by a constant, which changes no value.",
-            lambda weight: (weight >= 0) & (weight <= most),
-        )
+        fix = "Divide all weights by a constant, which changes no value."
+        rule = "small enough to add up"
+        _require(weights, rule, fix, lambda weight: (weight >= 0) & (weight <= most))
     except ValueError:
         fix = "Correct them, or give weight 0 to leave a row out."
         _require(

@@ -67,10 +67,8 @@ class Rows:
 
     def arrays(self) -> list[Array]:
         """Every array with an entry for each row, once."""
-        found = [getattr(self, name) for name in _PER_ROW] + [
-            *self.list_ranks,
-            *self.extras.values(),
-        ]
+        found = [getattr(self, name) for name in _PER_ROW]
+        found += [*self.list_ranks, *self.extras.values()]
         found += [array for model in self.models for array in (model.order, model.values)]
         return list({id(array): array for array in found if array is not None}.values())
 

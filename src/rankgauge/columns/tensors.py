@@ -142,9 +142,8 @@ def invalid_rows(rows: TensorRows, needs: Sequence[Needs]) -> Tensor:
     rules = [valid.all(1) if width else valid]
     rules += [column.isfinite() for key, column in rows.extras.items() if key != PROPENSITY]
     if rows.labels is not None:
-        rules += [
-            _valid_labels(rows.labels, n, width) for n in {n.label: n for n in needs}.values()
-        ]
+        by_label = {need.label: need for need in needs}
+        rules += [_valid_labels(rows.labels, need, width) for need in by_label.values()]
     if (weights := rows.weights) is None:
         return ~reduce(torch.logical_and, rules)
     if all(need.weights for need in needs):

@@ -184,6 +184,5 @@ class Sample:
     def __add__(self, other: "Sample") -> "Sample":
         priorities = np.append(self.priorities, other.priorities)
         kept = priorities.argsort(kind="stable")[: self.size]
-        return Sample(
-            copied(concatenate([self.rows, other.rows]), kept), priorities[kept], self.size
-        )
+        rows = concatenate([self.rows, other.rows])
+        return Sample(copied(rows, kept), priorities[kept], self.size)

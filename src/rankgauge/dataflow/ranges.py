@@ -49,10 +49,6 @@ class Edges:
         return places
 
 
-def _shuffle(edges: Edges, column: str, chunk: Chunk) -> tuple[dict[int, Chunk], None]:
-    return cut(chunk, edges.places(chunk[column])), None
-
-
 def _lists_of(
     edges: Edges, column: str, whole: bool, chunk: Chunk
 ) -> Iterator[tuple[int, int, Chunk]]:
@@ -72,8 +68,9 @@ def _each(
 
 class Ranges:
     def __init__(self, rows: Dataset, count: int, column: str, sample: Array) -> None:
-        self.edges, self._column = Edges.of(sample, partitions_for(rows.backend, count)), column
-        self._shuffled = rows.shuffle(partial(_shuffle, self.edges, column))[0]
+        edges = Edges.of(sample, partitions_for(rows.backend, count))
+        self.edges, self._column = edges, column
+        self._shuffled, _ = rows.shuffle(lambda own: (cut(own, edges.places(own[column])), None))
 
     def run(
         self, work: RangeWork, keeps: bool = True
@@ -86,9 +83,8 @@ class Ranges:
         for whole in (True, False):
             shuffled = self._shuffled.only(at for at in self._shuffled.sizes if is_tie(at) != whole)
             each = partial(_each, partial(_lists_of, self.edges, self._column, whole), work)
-            more, summaries = (shuffled.partitions() if whole else shuffled.pieces()).shuffle(
-                each, keeps
-            )
+            rows = shuffled.partitions() if whole else shuffled.pieces()
+            more, summaries = rows.shuffle(each, keeps)
             kept, found = kept + more, merged(found, summaries)
         by_list: dict[int, dict[int, Any]] = {}
         for list_, place in sorted(found):

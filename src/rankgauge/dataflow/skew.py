@@ -6,15 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from rankgauge.dataflow.chunks import (
-    Chunk,
-    by_hash,
-    concatenate,
-    length,
-    numbered,
-    only,
-    take,
-)
+from rankgauge.dataflow.chunks import Chunk, by_hash, concatenate, length, numbered, only, take
 from rankgauge.dataflow.datasets import Dataset, Shuffled, partitions_for, sample_size
 
 SKEWED = "\0skewed"

@@ -181,10 +181,8 @@ class Spark:
             frame = store.frame
         summaries = frame.where(sql.col("destination") == _SUMMARY)
         if (rows or 0) > _MOST_SUMMARIES * self.partition_rows:
-            gathered = summaries.repartition(_MOST_SUMMARIES, "origin").sortWithinPartitions(
-                "origin"
-            )
-            summaries = _mapped(gathered, _add_summaries, _SCHEMA)
+            gathered = summaries.repartition(_MOST_SUMMARIES, "origin")
+            summaries = _mapped(gathered.sortWithinPartitions("origin"), _add_summaries, _SCHEMA)
         with explained():
             found = sorted(summaries.collect(), key=itemgetter(1))
         total = _added(pickle.loads(row[2]) for row in found)

@@ -14,7 +14,6 @@ from typing import Any
 
 import numpy as np
 
-from rankgauge._types import Array
 from rankgauge.dataflow.chunks import Chunk, concatenate
 from rankgauge.runtime.errors import FailedPassError
 
@@ -83,7 +82,8 @@ class SpillFiles(Store):
         columns, payloads, offset = {}, [], 0
         for name, column in piece.items():
             is_plain = isinstance(column, np.ndarray) and column.dtype.kind in "biuf"
-            payloads.append(_raw(column) if is_plain else memoryview(pickle.dumps(column, 5)))
+            raw = column.ravel().view(np.uint8).data if is_plain else pickle.dumps(column, 5)
+            payloads.append(memoryview(raw))
             kind = (column.dtype.str, column.shape[1:]) if is_plain else None
             columns[name] = (kind, len(column), offset, len(payloads[-1]))
             offset += len(payloads[-1])
@@ -138,7 +138,3 @@ class SpillFiles(Store):
                 if not (read := file.readinto(rest)):
                     raise OSError(errno.EIO, "a spill file was cut short")
                 rest = rest[read:]
-
-
-def _raw(values: Array) -> memoryview:
-    return values.ravel().view(np.uint8).data

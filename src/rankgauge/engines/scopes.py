@@ -58,12 +58,10 @@ def _per_row(engine: Engine, metrics: Metrics) -> Outcomes:
 
 
 def _pooled(engine: Engine, metrics: Metrics) -> Outcomes:
-    return _merged(
-        [
-            engine.pooled({at: m for at, m in metrics.items() if m.needs.bins == bins}, bins)
-            for bins in dict.fromkeys(metric.needs.bins for metric in metrics.values())
-        ]
-    )
+    by_bins: dict[int | None, Metrics] = {}
+    for at, metric in metrics.items():
+        by_bins.setdefault(metric.needs.bins, {})[at] = metric
+    return _merged([engine.pooled(chosen, bins) for bins, chosen in by_bins.items()])
 
 
 def _all_pairs(engine: Engine, metrics: Metrics) -> Outcomes:
@@ -115,9 +113,8 @@ def _one_vs_rest(engine: Engine, metrics: Metrics) -> Outcomes:
             if at in weighted and engine.query.intervals:  # the classes' shares are estimates too
                 values = [np.nan_to_num([part.value for part in of_model]) for of_model in parts]
                 terms = [partial(_terms_of_shares, of_model, sum(weights)) for of_model in values]
-                requests.append(
-                    (means, RowInfluences(slice_, list(map(replace, means)), terms, True))
-                )
+                request = RowInfluences(slice_, list(map(replace, means)), terms, keep=True)
+                requests.append((means, request))
     if requests:
         engine.add_influences([request for _, request in requests])
     for means, request in requests:

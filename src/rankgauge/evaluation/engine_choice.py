@@ -109,9 +109,8 @@ def opened(
         from rankgauge.pipeline.batched.spilled import open_spilled
 
         backend = local = Local(*_partitions(request, size, free(), thread_count()), folder)
-        with_rows |= any(
-            map(spans_rows, reading.lineage.expressions_in(named_in(settings, stages)))
-        )
+        expressions = reading.lineage.expressions_in(named_in(settings, stages))
+        with_rows |= any(map(spans_rows, expressions))
         open_log = partial(open_spilled, reading, local, with_rows)
     with ExitStack() as on_error:
         on_error.callback(backend.close)

@@ -127,11 +127,9 @@ def _as_lists(name: str, column: Any) -> pl.Series:
     lists: pl.Series = column.alias("")
     if lists.dtype == pl.String:
         return _split(name, lists)
-    return (
-        lists.arr.to_list()
-        if lists.dtype == pl.Array
-        else lists.cast(pl.List(getattr(lists.dtype, "inner", pl.Null)))
-    )
+    if lists.dtype == pl.Array:
+        return lists.arr.to_list()
+    return lists.cast(pl.List(getattr(lists.dtype, "inner", pl.Null)))
 
 
 def _common_lengths(lists: dict[str, pl.Series], first_row: int) -> Any:

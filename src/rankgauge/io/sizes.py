@@ -27,10 +27,9 @@ class Size:
 
     def count(self, frame: pl.DataFrame) -> None:
         """Adds the source's next rows. A stretch is long, so that one large value sets no size."""
-        size = sum(sizes := list(map(bytes_of, frame)))
-        self.largest_column = max(
-            self.largest_column, max(sizes or [0]) / max(len(frame), _FEW_ROWS)
-        )
+        sizes = list(map(bytes_of, frame))
+        size, largest = sum(sizes), max(sizes, default=0) / max(len(frame), _FEW_ROWS)
+        self.largest_column = max(self.largest_column, largest)
         self.rows += len(frame)
         self.mean += (size - self.mean * len(frame)) / max(self.rows, 1)
         rows, size = self._window = self._window[0] + len(frame), self._window[1] + size
@@ -64,9 +63,8 @@ def size_in_memory(column: Any) -> Size:
     if not rows or isinstance(column, Mapping) or not hasattr(column, "__getitem__"):
         return Size(rows)  # reading it will say what is wrong
     cells = getattr(column, "iloc", column)
-    sizes = [
-        _bytes_of_value(cells[at]) for at in range(0, rows, max(rows // _SAMPLES, _LEAST_STEP))
-    ]
+    step = max(rows // _SAMPLES, _LEAST_STEP)
+    sizes = [_bytes_of_value(cells[at]) for at in range(0, rows, step)]
     stretches = np.array_split(sizes, max(len(sizes) // _SAMPLES_PER_STRETCH, 1))
     widest = max(map(np.mean, stretches))
     return Size(rows, float(np.mean(sizes)), widest, widest)

@@ -61,13 +61,9 @@ def infer_type(column: Column, known: Any = None) -> pl.Series:
     """The column as booleans or numbers if every value is one, or else as text."""
     text = column_to_series(column).cast(pl.String).str.strip_chars()
     if known is not None:
-        if known == pl.String:
-            return text
-        return (
-            text.cast(known, strict=False)
-            if known == pl.Int64
-            else _to_numbers(text)[0].cast(known)
-        )
+        if known in (pl.String, pl.Int64):
+            return text.cast(known, strict=False)
+        return _to_numbers(text)[0].cast(known)
     if _to_numbers(text.head(_PROBED_ROWS))[1].any() or text.str.contains(_LEADING_ZERO).any():
         return text
     numbers, unread = _to_numbers(text)

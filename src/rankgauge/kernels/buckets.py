@@ -80,23 +80,20 @@ class Buckets:
     def gather(self, codes: Array, count: int) -> tuple[Array, Array]:
         """Scattered codes in the rows' order, and for each code the row marked with `FIRST`."""
         column, first_rows = np.empty_like(codes), np.empty(count, uint32)
-        self._for_each_block(
-            lambda rows, starts: _gather(
-                self._half_of[rows], starts.copy(), codes, column[rows], rows.start, first_rows
-            )
-        )
+        self._gather_into(column, codes, first_rows)
         return column, first_rows
 
     def restore(self, scattered: Array) -> Array:
         """A scattered column in the rows' order."""
         column = _empty_like(scattered)
-        words, out = as_words(scattered), as_words(column)
-        self._for_each_block(
-            lambda rows, starts: _gather(
-                self._half_of[rows], starts.copy(), words, out[rows], rows.start, None
-            )
-        )
+        self._gather_into(as_words(column), as_words(scattered), None)
         return column
+
+    def _gather_into(self, out: Array, words: Array, first_rows: Array | None) -> None:
+        def move(rows: slice, starts: Array) -> None:
+            _gather(self._half_of[rows], starts.copy(), words, out[rows], rows.start, first_rows)
+
+        self._for_each_block(move)
 
     def _for_each_block(self, work: Callable[[slice, Array], None]) -> None:
         in_threads(lambda job: work(*job), list(zip(self._row_blocks, self._starts.T, strict=True)))

@@ -1,9 +1,10 @@
 """Loops that read each row once, with sums in float64 and no temporary arrays."""
 
+import numpy as np
 from numpy import float64, uint64
 
 from rankgauge._types import Array
-from rankgauge.kernels.jit import kernel, summing_kernel
+from rankgauge.kernels.jit import as_words, kernel, read_only, summing_kernel
 
 # Summing block by block keeps the rounding error from growing with the number of rows.
 _BLOCK_ROWS = 8192
@@ -40,3 +41,25 @@ def add_gaps(labels: Array, scores: Array, weights: Array | None, squared: bool)
             of_block += (gap * gap if squared else gap) * (1.0 if weights is None else weights[i])
         total += of_block
     return total
+
+
+def extremes_of(floats: Array) -> Array:
+    """The lowest and the highest of float32 or float64 values. With a NaN, one of them is NaN.
+
+    Loops over integers vectorise, whatever NaNs they stand for. As integers, floats above 0 rise
+    and those below fall, and a NaN lies beyond the infinity of its sign.
+    """
+    words, ends = read_only(as_words(floats)), np.empty(2, f"i{floats.itemsize}")
+    _write_ends(words.view(ends.dtype), words, ends)
+    return ends.view(floats.dtype)
+
+
+@kernel
+def _write_ends(signed: Array, unsigned: Array, ends: Array) -> None:
+    least, most, most_unsigned = signed[0], signed[0], unsigned[0]
+    for i in range(len(signed)):
+        least, most = min(least, signed[i]), max(most, signed[i])
+        most_unsigned = max(most_unsigned, unsigned[i])
+    ends[0], ends[1] = least, least if most < 0 else most
+    if least < 0:
+        ends[0] = most_unsigned

@@ -139,11 +139,9 @@ class GroupValues:
         excluded = np.array([groups for _, groups in self.left_out])
         counts = np.empty(len(excluded), np.int64)
         total, weight, rows_used = add_groups(totals, weights, self.rows, excluded, counts)
-        groups_used = len(weights)
-        left_out: dict[str, int] = {}
-        for (reason, _), count in zip(self.left_out, counts.tolist(), strict=True):
-            left_out[reason] = count
-            groups_used -= count
+        reasons = (reason for reason, _ in self.left_out)
+        left_out = dict(zip(reasons, counts.tolist(), strict=True))
+        groups_used = len(weights) - sum(counts.tolist())
         return GroupMean(
             total, weight, exponent, rows_used, groups_used, left_out, self.why_undefined
         )

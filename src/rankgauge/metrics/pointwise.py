@@ -65,16 +65,13 @@ def weighted_sum(block: Block, terms: Array) -> Any:
     return (terms if block.weights is None else terms * block.weights).sum(dtype=xp.float64)
 
 
-def _weight(block: Block) -> Any:
-    return len(block.labels) if block.weights is None else block.weights.sum()
-
-
 def _quotient(total: float, weight: float) -> float | str:
     return total / weight if weight else "there are no rows"
 
 
 def _mean(block: Block, total: float) -> Totals:
-    return Totals([total, _weight(block)], len(block.labels), _quotient)
+    weight = len(block.labels) if block.weights is None else block.weights.sum()
+    return Totals([total, weight], len(block.labels), _quotient)
 
 
 def _terms(block: Block, a: Array, b: Array | None, weight: float) -> Terms:

@@ -1,6 +1,5 @@
 """Variations of a grouped pair metric, which the diagnosis asks of an engine like any metric."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -22,7 +21,8 @@ def tied_share(metric: Metric, binary: bool) -> Metric:
     Rows without a score do not tie. Where graded labels hide which pairs those make, it is 0.
     """
 
-    def count_ties(groups: GroupValues, sums: GroupSums) -> None:
+    def compute(sums: GroupSums, **_: object) -> GroupValues:
+        groups: GroupValues = metric.compute(sums)
         unranked = sums.unranked_rows()
         if binary:
             no_negatives, no_positives = (0, 0) if unranked is None else unranked
@@ -36,14 +36,6 @@ def tied_share(metric: Metric, binary: bool) -> Metric:
             pairs = sums.graded_pairs()
             differing = pairs.concordant + pairs.discordant + pairs.tied
             groups.values = np.nan_to_num(ratio(pairs.tied, differing))
-
-    return _changed(metric, count_ties)
-
-
-def _changed(metric: Metric, change: Callable[[GroupValues, GroupSums], None]) -> Metric:
-    def compute(sums: GroupSums, **_: object) -> GroupValues:
-        groups: GroupValues = metric.compute(sums)
-        change(groups, sums)
         return groups
 
     return replace(metric, definition=replace(metric.definition, compute=compute))

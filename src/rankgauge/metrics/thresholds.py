@@ -10,12 +10,7 @@ from rankgauge.kernels.mid_ranks import cut_cells
 from rankgauge.kernels.pairs import running_totals
 from rankgauge.kernels.pointwise import add_values
 from rankgauge.metrics.definition import Pooled
-from rankgauge.metrics.pointwise import (
-    SCALE_PARAMETERS,
-    on_scale,
-    per_positive,
-    probability_needs,
-)
+from rankgauge.metrics.pointwise import SCALE_PARAMETERS, on_scale, per_positive, probability_needs
 from rankgauge.metrics.sums import ScoreRange, Totals
 
 _BINS = 10

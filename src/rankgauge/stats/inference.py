@@ -44,10 +44,8 @@ def interval_of(value: float, spread: Spread, confidence: float, metric: Metric)
     if interval.note or bounds != (0, 1):
         return interval
     # Near a bound, a log that happens to have few exceptions also seems to vary little.
-    trials, rate = (
-        (value / spread.std_error) * ((1 - value) / spread.std_error),
-        min(value, 1 - value),
-    )
+    trials = (value / spread.std_error) * ((1 - value) / spread.std_error)
+    rate = min(value, 1 - value)
     near_bound = (
         rate < _RARE and rate * trials < _FEW_EXCEPTIONS and spread.effective_units >= _MANY_UNITS
     )
@@ -55,9 +53,8 @@ def interval_of(value: float, spread: Spread, confidence: float, metric: Metric)
         return interval
     pull = _quantile(freedom, (1 + confidence) / 2) ** 2 / trials  # Wilson's score interval
     centre, margin = value + pull / 2, math.sqrt(pull * value * (1 - value) + pull**2 / 4)
-    return Interval(
-        (centre - margin) / (1 + pull), (centre + margin) / (1 + pull), spread.std_error
-    )
+    low, high = (centre - margin) / (1 + pull), (centre + margin) / (1 + pull)
+    return Interval(low, high, spread.std_error)
 
 
 def _is_sparse(spread: Spread) -> bool:

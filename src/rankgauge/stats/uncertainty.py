@@ -82,9 +82,8 @@ def settle(by_model: Sequence[Outcome], keep_influences: bool = False) -> None:
                 scale = scale_of(outcome, baseline)
                 effective = np.minimum(own.effective, base.effective)
                 squares = summed_squares(own.u, base.u, scale)
-                outcome.paired = spread_from(
-                    squares, scale, len(own.u), effective, own.tilt - base.tilt
-                )
+                tilt = own.tilt - base.tilt
+                outcome.paired = spread_from(squares, scale, len(own.u), effective, tilt)
     if not keep_influences:
         for outcome in by_model:
             outcome.influence = None

@@ -49,11 +49,9 @@ def joined_pairs(within: Array, across: Array, table: Array) -> Array:
 
 def exact_pairs(rows: Block) -> Array:
     """The concordant, discordant and tied weight. Rows are cut into ranges that fit the cache."""
-    labels, scores, weights = rows.labels, rows.scores, rows.weights
-    by_label = buckets.by_score(labels)
-    labels, scores, *moved = by_label.scatter(
-        [labels, scores, *([] if weights is None else [weights])]
-    )
+    by_label = buckets.by_score(rows.labels)
+    weights = [] if rows.weights is None else [rows.weights]
+    labels, scores, *moved = by_label.scatter([rows.labels, rows.scores, *weights])
 
     def sort_range(span: slice) -> None:
         labels[span], order = sorted_order(labels[span])
@@ -70,9 +68,8 @@ def exact_pairs(rows: Block) -> Array:
             labels[span], by_score.bucket_of(span), range_count, range_weights
         )
 
-    counts, table = map(
-        np.array, zip(*in_threads(across_score_ranges, by_label.spans()), strict=True)
-    )
+    across = in_threads(across_score_ranges, by_label.spans())
+    counts, table = map(np.array, zip(*across, strict=True))
 
     # One at a time, so that no more than one column is in memory twice.
     del by_label

@@ -74,38 +74,24 @@ def arrange(
     end = len(floors) + len(list_ranks)
     track_rows |= clusters is not None or weight_of_group is not None or "group_weights" in shared
 
+    def add_shared(groups: Groups, partition: Partition) -> None:
+        arranged = dict(zip(shared, partition.columns[end:], strict=True))
+        groups.labels, groups.ages = arranged.get("labels"), arranged.get("ages")
+        groups.extras = {key: arranged[key] for key in rows.extras}
+        if "weights" in arranged:
+            groups.weights = arranged["weights"].astype(np.float64, copy=False)
+        if weight_of_group is not None:
+            groups.custom_weights = custom_weights.from_mapping(rows, partition, weight_of_group)
+        elif (column := arranged.get("group_weights")) is not None:
+            groups.custom_weights = custom_weights.from_column(rows, partition, column)
+
     def finish(build: Callable[[], Partition]) -> Arranged:
         partition = build()
         groups = Groups(partition.bounds, depth)
         if shared or weight_of_group is not None:
-            arranged = dict(zip(shared, partition.columns[end:], strict=True))
-            _add_columns(groups, arranged, rows, partition, weight_of_group)
+            add_shared(groups, partition)
         of_groups = None if clusters is None else clusters[partition.example_rows]
         scores, placed = partition.columns[: len(floors)], partition.columns[len(floors) : end]
         return Arranged(groups, scores, floors, partition.example_rows, of_groups, placed)
 
     return [partial(finish, build) for build in cut_by_group(rows, columns, track_rows)]
-
-
-def _add_columns(
-    groups: Groups,
-    arranged: dict[str, Array],
-    rows: Rows,
-    partition: Partition,
-    weight_of_group: Mapping[Any, float] | None,
-) -> None:
-    groups.labels, groups.ages = arranged.get("labels"), arranged.get("ages")
-    groups.extras = {key: arranged[key] for key in rows.extras}
-    if "weights" in arranged:
-        groups.weights = arranged["weights"].astype(np.float64, copy=False)
-    if weight_of_group is not None:
-        assert partition.example_rows is not None
-        groups.custom_weights = custom_weights.from_mapping(
-            rows, partition.example_rows, weight_of_group
-        )
-    elif "group_weights" in arranged:
-        assert partition.example_rows is not None
-        column = arranged["group_weights"]
-        groups.custom_weights = custom_weights.from_column(
-            rows, partition.example_rows, column, partition.bounds
-        )

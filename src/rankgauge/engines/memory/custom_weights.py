@@ -10,10 +10,13 @@ import numpy as np
 
 from rankgauge._types import Array
 from rankgauge.columns.rows import Rows
+from rankgauge.engines.memory.partitions import Partition
 from rankgauge.runtime.errors import InputError
 
 
-def from_column(rows: Rows, example_rows: Array, arranged: Array, bounds: Array) -> Array:
+def from_column(rows: Rows, partition: Partition, arranged: Array) -> Array:
+    bounds, example_rows = partition.bounds, partition.example_rows
+    assert example_rows is not None
     lowest = np.minimum.reduceat(arranged, bounds[:-1:2])
     varying = lowest < np.maximum.reduceat(arranged, bounds[:-1:2])
     if varying.any():
@@ -25,8 +28,9 @@ def from_column(rows: Rows, example_rows: Array, arranged: Array, bounds: Array)
     return lowest
 
 
-def from_mapping(rows: Rows, example_rows: Array, weight_of: Mapping[Any, float]) -> Array:
-    return np.array([weight_of.get(id_, math.nan) for id_ in _ids(rows, example_rows)])
+def from_mapping(rows: Rows, partition: Partition, weight_of: Mapping[Any, float]) -> Array:
+    assert partition.example_rows is not None
+    return np.array([weight_of.get(id_, math.nan) for id_ in _ids(rows, partition.example_rows)])
 
 
 def lacking(rows: Rows, example_row: int) -> InputError:

@@ -60,8 +60,7 @@ class FixedRows:
             partitions = [partial(scored, partition) for partition in self._partitions]
             found = over_groups(partitions, self._grouped, ONLY_VALUES).outcomes
         if others := [at for at in range(len(self._metrics)) if at not in self._grouped]:
-            pooled = compute(
-                replace(self.rows, models=[scores]), [self._metrics[a] for a in others]
-            )
+            rows = replace(self.rows, models=[scores])
+            pooled = compute(rows, [self._metrics[at] for at in others])
             found |= {(at, 0): outcome for at, outcome in zip(others, pooled, strict=True)}
         return [found[at, 0] for at in range(len(self._metrics))]

@@ -31,8 +31,8 @@ class _UsedGroups:
 class _PartitionResult:
     means: BySubject[GroupMean]
     used: dict[int, _UsedGroups]
-    kept: KeptPartition | None
-    arranged: Arranged | None
+    kept: KeptPartition | None = None
+    arranged: Arranged | None = None
 
 
 @dataclass(slots=True)
@@ -85,9 +85,7 @@ def summarise(partition: Arranged, metrics: Metrics, query: Query) -> _Partition
     except GroupWithoutWeight as error:
         assert partition.example_rows is not None
         raise GroupWithoutWeight(partition.example_rows[error.args[0]]) from None
-    done = _PartitionResult(
-        {key: of_groups.mean() for key, of_groups in values.items()}, {}, None, None
-    )
+    done = _PartitionResult({key: of_groups.mean() for key, of_groups in values.items()}, {})
     for at in metrics if query.intervals or len(models) > 1 else ():
         chosen = np.flatnonzero(values[at, 0].used())  # the same for all models
         used = [values[at, model].subset(chosen) for model in models]

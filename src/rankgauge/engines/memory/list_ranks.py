@@ -36,9 +36,8 @@ def list_ranks_of(rows: Rows) -> list[Array]:
             if model.floor is not None:
                 ranked = ranked[scores[ranked] != model.floor]
             ties = list_ties(scores, None, partition.bounds, WHOLE_LIST, model.floor)
-            out[numbers[ranked]] = (ties.above.astype(np.uint64) << 32 | ties.rows).repeat(
-                ties.positives
-            )
+            ranks = ties.above.astype(np.uint64) << 32 | ties.rows
+            out[numbers[ranked]] = ranks.repeat(ties.positives)
 
     columns = [*(model.order for model in rows.models), np.arange(len(rows), dtype=np.uint32)]
     in_threads(place, cut_by_group(rows, columns, track_rows=False))

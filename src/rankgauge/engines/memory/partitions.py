@@ -86,10 +86,8 @@ def _cut_by_bucket(
         examples = example_rows[first : first + len(own) // 2]
         return Partition(own - own[0], [column[own[0] : own[-1]] for column in moved], examples)
 
-    batches = buckets.split_bounds(
-        bounds, _partition_rows(int(bounds[-1]), _MOST_CONTIGUOUS_ROWS), step=2
-    )
-    return [partial(build, own) for own in batches]
+    partition_rows = _partition_rows(int(bounds[-1]), _MOST_CONTIGUOUS_ROWS)
+    return [partial(build, own) for own in buckets.split_bounds(bounds, partition_rows, step=2)]
 
 
 def _cut_by_hash(

@@ -51,9 +51,8 @@ class PartitionedEngine:
     def pooled(self, metrics: Metrics, bins: int | None) -> Outcomes:
         found: Outcomes = defaultdict(dict)
         for model in range(self.models):
-            for slice_, outcomes in over_ranges(
-                self._rows, metrics, model, bins, self._ledger
-            ).items():
+            by_slice = over_ranges(self._rows, metrics, model, bins, self._ledger)
+            for slice_, outcomes in by_slice.items():
                 found[slice_] |= {(at, model): outcome for at, outcome in outcomes.items()}
         return found
 
@@ -64,11 +63,9 @@ class PartitionedEngine:
         assert self._ledger is not None
         terms_of: _TermsBySlice = {}
         for request in requests:
-            for model, (outcome, terms) in enumerate(
-                zip(request.outcomes, request.terms, strict=True)
-            ):
+            for model, outcome in enumerate(request.outcomes):
                 if self._ledger.open(subject := self._ledger.reserve(1), outcome):
-                    terms_of.setdefault(request.slice, {})[subject] = (model, terms)
+                    terms_of.setdefault(request.slice, {})[subject] = (model, request.terms[model])
         if terms_of:
             work = partial(_row_entries, self._rows.lists.listing, terms_of)
             self._ledger.enter(self._rows.pieces.shuffle(work)[0])
@@ -146,9 +143,8 @@ def _distinct_codes(layout: Layout, model: int, chunk: Chunk) -> Chunk:
 
 
 def _count_codes(chunk: Chunk) -> dict[int, int]:
-    return {
-        at: int(row_codes(rows[SCORE]).max()) + 1 for at, rows in cut(chunk, chunk[LIST]).items()
-    }
+    by_list = cut(chunk, chunk[LIST])
+    return {at: int(row_codes(rows[SCORE]).max()) + 1 for at, rows in by_list.items()}
 
 
 def _against_rest(models: int, class_: int, chunk: Chunk) -> Chunk:

@@ -143,9 +143,8 @@ def _of_units(subjects: Mapping[int, _Subject], chunk: Chunk) -> Iterator[tuple[
     terms = only(chunk, [_A, _B, _EXPONENT]) | {"unit": numbered(chunk, unit_names(chunk))[0]}
     for subject, own in cut(terms, chunk[_SUBJECT]).items():
         if subject in subjects:
-            scales = times_power_of_two(
-                np.ones(1), own[_EXPONENT] - np.int64(subjects[subject].exponent)
-            )
+            exponents = own[_EXPONENT] - np.int64(subjects[subject].exponent)
+            scales = times_power_of_two(np.ones(1), exponents)
             codes, firsts = factorize(own["unit"])
             a, b = (np.bincount(codes, own[name] * scales) for name in (_A, _B))
             yield subject, Terms(a, b), own["unit"][firsts]

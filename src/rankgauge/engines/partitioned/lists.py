@@ -71,12 +71,11 @@ def _listed(
     names = [LABEL, WEIGHT, *carried]
     narrow = only(chunk, [*names, AGE, SKEWED, *listing.layout.views]) | {SCORE: scores(chunk)}
     kind = np.min_scalar_type(listing.layout.list_count * (listing.skewed or 1))
-    return concatenate(
-        [
-            only(rows, [*names, SCORE]) | {LIST: np.full(length(rows), list_, kind)}
-            for list_, rows in listing(narrow)
-        ]
-    )
+    parts = [
+        only(rows, [*names, SCORE]) | {LIST: np.full(length(rows), list_, kind)}
+        for list_, rows in listing(narrow)
+    ]
+    return concatenate(parts)
 
 
 def block_of(chunk: Chunk, scores: Array) -> Block:
@@ -97,9 +96,8 @@ def class_totals(chunk: Chunk) -> Array:
     rows, positives = len(positive), np.count_nonzero(positive)
     if WEIGHT not in chunk:
         return np.array([rows, positives, rows - positives, positives], float)
-    return np.array(
-        [rows, positives, chunk[WEIGHT][~positive].sum(), chunk[WEIGHT][positive].sum()]
-    )
+    weights = chunk[WEIGHT]
+    return np.array([rows, positives, weights[~positive].sum(), weights[positive].sum()])
 
 
 def scored(chunk: Chunk, floor: float | None) -> Rows:

@@ -2,18 +2,12 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 from typing import Any
 
 import numpy as np
 
-from rankgauge.dataflow.chunks import (
-    Chunk,
-    concatenate,
-    copied,
-    length,
-    merged,
-)
+from rankgauge.dataflow.chunks import Chunk, concatenate, copied, length, merged
 from rankgauge.dataflow.datasets import Change, Dataset, Shuffled, sample_size
 from rankgauge.dataflow.skew import SKEWED, split_off_skewed
 from rankgauge.engines.memory import custom_weights
@@ -80,10 +74,7 @@ class PartitionedRows:
 
     @cached_property
     def skewed_rows(self) -> Dataset:
-        rows = self.fragments.pieces()
-        for change in self.changes:
-            rows = rows.map(change)
-        return rows
+        return reduce(Dataset.map, self.changes, self.fragments.pieces())
 
     @cached_property
     def _skewed_lists(self) -> Lists:
@@ -118,14 +109,12 @@ class PartitionedRows:
         """Runs work on every group of every list, or of list 0 alone."""
         if shared_work := self.shared_work:
             self.shared_work = None
-            shuffled, (found, of_shared) = self.over_groups(
-                partial(_both, work, shared_work), depth, True, slices
-            )
+            both = partial(_both, work, shared_work)
+            shuffled, (found, of_shared) = self.over_groups(both, depth, True, slices)
             self.shared_result = shuffled, of_shared
             return shuffled.only([0]), found
-        shuffled, found = self.whole_groups.shuffle(
-            partial(_over_partition, self.layout, work, depth, slices), keeps
-        )
+        on_partition = partial(_over_partition, self.layout, work, depth, slices)
+        shuffled, found = self.whole_groups.shuffle(on_partition, keeps)
         lists = (entry for entry in self.skewed_groups(depth) if slices or not entry[0])
         kept, of_skewed = _gathered(self.layout, work, lists)
         for destination, chunk in kept.items():
@@ -149,9 +138,8 @@ def arranged_groups(
     layout: Layout, depth: int, chunk: Chunk, check: bool = False
 ) -> Iterator[Arranged]:
     """Yields the chunk's arranged groups, whose clusters are the rows that hold their units."""
-    for make in arrange(
-        layout.checked_rows(chunk) if check else layout.rows(chunk), depth, track_rows=True
-    ):
+    rows = layout.checked_rows(chunk) if check else layout.rows(chunk)
+    for make in arrange(rows, depth, track_rows=True):
         groups = make()
         groups.clusters = groups.example_rows
         yield groups
@@ -179,10 +167,9 @@ def _gathered(
             own, summary = work(list_, groups, rows)
         except GroupWithoutWeight as error:
             raise custom_weights.lacking(layout.rows(rows), error.args[0]) from None
-        kept, total = (
-            merged(kept, {to: [chunk] for to, chunk in own.items()}),
-            merged(total, summary),
-        )
+        for destination, chunk in own.items():
+            kept.setdefault(destination, []).append(chunk)
+        total = merged(total, summary)
     return {destination: concatenate(chunks) for destination, chunks in kept.items()}, total
 
 
@@ -201,9 +188,8 @@ class _Examples:
         order = np.arange(length(chunk))
         if "group_weights" in chunk:  # a weight that is missing anywhere is missing
             order = np.argsort(~np.isnan(chunk["group_weights"]), kind="stable")
-        return cls(
-            layout, copied(chunk, order[np.unique(chunk[SKEWED][order], return_index=True)[1]])
-        )
+        firsts = np.unique(chunk[SKEWED][order], return_index=True)[1]
+        return cls(layout, copied(chunk, order[firsts]))
 
     def __add__(self, other: "_Examples") -> "_Examples":
         return self.of(self.layout, concatenate([self.rows, other.rows]))

@@ -89,9 +89,8 @@ def _worth_sums(worth: RowTerm, _: int, place: int, chunk: Chunk) -> Array:
 
 
 def _tied_pairs(_: int, place: int, chunk: Chunk) -> Array:
-    return np.append(
-        class_totals(chunk)[:2], 0 if is_tie(place) else as_one_group(chunk).tied_pairs()
-    )
+    tied = 0 if is_tie(place) else as_one_group(chunk).tied_pairs()
+    return np.append(class_totals(chunk)[:2], tied)
 
 
 class SkewedGroups:
@@ -133,10 +132,8 @@ class _Sums:
         self.custom_weights = groups.custom_weights
 
     def _by_range(self, summarise: Callable[..., Any], *options: Any) -> dict[int, dict[int, Any]]:
-        def answer() -> dict[int, dict[int, Any]]:
-            return self._lists.ranges(self._model).fold(partial(summarise, *options))
-
-        return dict(self._groups.once((summarise, self._model, *options), answer))
+        work, key = partial(summarise, *options), (summarise, self._model, *options)
+        return dict(self._groups.once(key, lambda: self._lists.ranges(self._model).fold(work)))
 
     def pairs(self) -> PairSums:
         groups = self._groups
@@ -196,9 +193,8 @@ class _Sums:
     def tied_pairs(self) -> Array:
         def added(by_place: dict[int, Array]) -> float:
             rows, positives, tied = np.array(list(by_place.values())).T
-            return float(
-                np.where(list(map(is_tie, by_place)), positives * (rows - positives), tied).sum()
-            )
+            tied = np.where(list(map(is_tie, by_place)), positives * (rows - positives), tied)
+            return float(tied.sum())
 
         return self._groups.of_each(self._by_range(_tied_pairs), added)
 

@@ -133,9 +133,8 @@ class TensorEngine:
 def _host_block(rows: TensorRows, binary: bool = False) -> Block:
     assert rows.labels is not None
     labels = read_only(rows.labels.byte().numpy(force=True)) if binary else on_host(rows.labels)
-    return Block(
-        labels, on_host(rows.scores), None if rows.weights is None else on_host(rows.weights)
-    )
+    weights = None if rows.weights is None else on_host(rows.weights)
+    return Block(labels, on_host(rows.scores), weights)
 
 
 def _group_means(metrics: Metrics, rows: TensorRows) -> dict[int, GroupMean]:
@@ -168,13 +167,10 @@ def _range_totals(metrics: Metrics, whole: ScoreRange, rows: TensorRows) -> dict
 
 def totals_of(rows: TensorRows, metric: Metric) -> Totals:
     """The sums of a per-row metric. One that takes tensors does not wait for the device."""
+    stays = rows.on_device and metric.definition.takes_tensors
 
     def as_input(column: Tensor) -> Any:
-        return (
-            column
-            if rows.on_device and metric.definition.takes_tensors
-            else column.numpy(force=True)
-        )
+        return column if stays else column.numpy(force=True)
 
     assert rows.labels is not None
     labels = rows.labels.byte() if metric.needs.is_binary(rows.width) else rows.labels

@@ -51,7 +51,7 @@ class DeviceSums:
     def _ties(self) -> tuple[Runs, Runs]:
         """The runs of rows with one group and score, and the runs of those ties with one group."""
         ties = Runs(self._groups.marks | changes(self._scores))
-        return ties, Runs(self._groups.marks[ties.ends() - ties.lengths() + 1])
+        return ties, Runs(self._groups.marks[ties.ends - ties.lengths() + 1])
 
     def pairs(self) -> PairSums:
         return self._pairs
@@ -115,7 +115,7 @@ class DeviceSums:
         of_groups = chosen.new_zeros(len(self.rows) + 1)
         of_groups[1:] = groups.totals(listed).cumsum(0)
         # Scores rise here, and fall in the list.
-        group = torch.searchsorted(groups.ends(), chosen)
+        group = torch.searchsorted(groups.ends, chosen)
         steps = torch.arange(len(chosen), device=chosen.device)
         chosen = chosen[of_groups[group] + of_groups[group + 1] - 1 - steps]
         counts = (_counts(column[chosen]) for column in (rows_above, rows, positives))

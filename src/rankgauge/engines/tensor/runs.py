@@ -1,6 +1,7 @@
 """Sort rows, and add up the runs of equal values that result."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -28,7 +29,6 @@ class Runs:
 
     def __init__(self, marks: Tensor) -> None:
         self.marks = marks
-        self._ends: Tensor | None = None
 
     def firsts(self) -> Tensor:
         """For each row, where its run starts. `cummax` would compute it on one core of a GPU."""
@@ -51,17 +51,16 @@ class Runs:
             step *= 2
         return sums
 
+    @cached_property
     def ends(self) -> Tensor:
         """Each run's last row. Waits for the device, which alone knows how many runs there are."""
-        if self._ends is None:
-            self._ends = self.marks.roll(-1).nonzero()[:, 0]
-        return self._ends
+        return self.marks.roll(-1).nonzero()[:, 0]
 
     def lengths(self) -> Tensor:
-        return self.ends().diff(prepend=self.ends().new_full((1,), -1))
+        return self.ends.diff(prepend=self.ends.new_full((1,), -1))
 
     def totals(self, values: Tensor) -> Tensor:
-        ends = self.ends()
+        ends = self.ends
         if values.is_floating_point():
             return self.before(values)[ends] + values[ends]
         return values.cumsum(0)[ends].diff(prepend=ends.new_zeros(1))

@@ -17,6 +17,7 @@ from rankgauge.runtime.errors import InputError, prefixed
 from rankgauge.runtime.threads import streamed
 
 _END = b"\x03"
+_MARKS = (b" ", b"\t", b'"', b"\\")
 
 
 class Delimited:
@@ -67,9 +68,7 @@ class Delimited:
         def frame(numbered: tuple[int, bytes]) -> pl.DataFrame:
             at, block = numbered
             # Most blocks hold none of these, and need no tidying.
-            marks = {mark for mark in (b" ", b"\t", b'"', b"\\") if mark in block} - {
-                self._separator
-            }
+            marks = {mark for mark in _MARKS if mark != self._separator and mark in block}
             try:
                 table = self._rows_of(block, marks)
             except pl.exceptions.PolarsError as error:

@@ -1,7 +1,7 @@
 """Several files as one table, whatever the order, letter case and widths of their columns."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import cache, partial
 from itertools import groupby
 from pathlib import Path
@@ -49,10 +49,8 @@ def _unchanged(files: Iterable[File]) -> Iterator[None]:
 
 @contextmanager
 def _blaming(file: File) -> Iterator[None]:
-    with (
-        _unchanged([file]),
-        blaming(file, _DAMAGED if isinstance(file.location, Path) else _REMOTE),
-    ):
+    advice = _DAMAGED if isinstance(file.location, Path) else _REMOTE
+    with _unchanged([file]), blaming(file, advice):
         yield
 
 
@@ -84,9 +82,8 @@ def _open(file: File, format_: Format, options: TextOptions) -> Reader:
 
 def open_files(files: Sequence[File], options: TextOptions, temp_dir: str | None) -> Source:
     # A file may be matched by two URLs, or by one and a path.
-    formats = dict(
-        {found[0].identity(): found for found in _formats(files, options, temp_dir)}.values()
-    )
+    distinct = {found[0].identity(): found for found in _formats(files, options, temp_dir)}
+    formats = dict(distinct.values())
     if not formats:
         raise InputError(
             "There are no rows to evaluate: "
@@ -190,18 +187,13 @@ class _MultiFile:
         for own in self._files:
             stored = self._stored(own, name)
             found.setdefault(pl.String() if stored is None else own.types[stored], own.file)
-        first, *others = kinds = [k for k in found if k not in (pl.Null, pl.List(pl.Null))] or list(
-            found
-        )
+        typed = [kind for kind in found if kind not in (pl.Null, pl.List(pl.Null))]
+        first, *others = kinds = typed or list(found)
         # Widening would hide that a float32 has rounded ids.
-        hides_rounding = pl.Float32 in kinds and any(
-            kind in (pl.Int64, pl.UInt64) for kind in kinds
-        )
-        try:
-            if all(_family(kind) == _family(first) for kind in others) and not hides_rounding:
+        hides_rounding = pl.Float32 in kinds and (pl.Int64 in kinds or pl.UInt64 in kinds)
+        if all(_family(kind) == _family(first) for kind in others) and not hides_rounding:
+            with suppress(*READ_ERRORS):
                 return _widest(kinds)
-        except READ_ERRORS:
-            pass
         other = next((kind for kind in others if _family(kind) != _family(first)), others[0])
         raise InputError(
             f"In {found[other]}, the column {name!r} is {other}, but in {found[first]} it is "
@@ -288,7 +280,7 @@ class _MultiFile:
             with _blaming(files[-1].file):
                 raise
 
-    def _slices(self, names: list[str], most: int) -> Iterator[tuple[int, Callable[[], Chunk]]]:
+    def _slices(self, names: list[str], most: int) -> batches.Loaders:
         def load(files: list[Reader], span: slice | None) -> Chunk:
             with self._blaming_one_of(names, files):
                 query = self._query(names, files)

@@ -30,7 +30,8 @@ def files_at(url: str, options: TextOptions, temp_dir: str | None) -> dict[File,
         raise InputError(f"Polars cannot fetch {what}. Copy the files here, or pipe one to '-'.")
     listing: dict[str, Any] = {"glob": not is_web, "include_file_paths": _FILE}
     if named.listing:
-        files = dict.fromkeys(_listed(url, named.listing(url, **listing)), named)
+        paths = named.listing(url, **listing).select(_FILE).unique().collect().to_series().sort()
+        files = {File(path, path): named for path in paths if is_data(path, url)}
     else:
         copies = _copies_of_text(url, pl.scan_lines(url, **listing), Copies(temp_dir))
         files = {copy: format_ for copy in copies if (format_ := format_of(copy))}
@@ -55,11 +56,6 @@ def has_match(pattern: str) -> bool:
         return "SCAN" in pl.scan_lines(pattern).explain()  # which lists files, and fetches none
     except READ_ERRORS:
         return False
-
-
-def _listed(url: str, scan: pl.LazyFrame) -> list[File]:
-    paths = scan.select(_FILE).unique().collect().to_series().sort()
-    return [File(path, path) for path in paths if is_data(path, url)]
 
 
 def _copies_of_text(url: str, lines: pl.LazyFrame, copies: Copies) -> list[File]:

@@ -99,21 +99,19 @@ def _refuse_constant(constant: str) -> float:
 
 
 class Orc:
-    rows: int | None
-
     def __init__(self, file: File, _: TextOptions) -> None:
-        self.file, opened = file, self._open(file)
+        self.file = file
+        opened = self._open()
         self.types = dict(pl.DataFrame(opened.schema.empty_table()).schema)
         self.names, self.rows = list(self.types), opened.nrows
 
-    @staticmethod
-    def _open(file: File) -> Any:
+    def _open(self) -> Any:
         from pyarrow import orc
 
-        return orc.ORCFile(str(file.location))
+        return orc.ORCFile(str(self.file.location))
 
     def frames(self, names: list[str]) -> Iterator[pl.DataFrame]:
-        opened = self._open(self.file)
+        opened = self._open()
         return (pl.DataFrame(opened.read_stripe(at, names)) for at in range(opened.nstripes))
 
 

@@ -151,13 +151,9 @@ def _with_folders(
     """
     schema = StructType([*stored, *(StructField(key, StringType()) for key in keys)])
     frame = load(schema=schema, basePath=base, recursiveFileLookup=not keys)
-    added = {name: sql.lit(value) for name, value in constants}
+    for name, value in constants:
+        frame = frame.withColumn(name, sql.lit(value).cast("string"))
     for name in lacking:
-        added[name] = sql.raise_error(
-            f"Only some files are in a folder {name}=... Move the others."
-        )
-    return (
-        frame.withColumns({name: own.cast("string") for name, own in added.items()})
-        if added
-        else frame
-    )
+        refusal = sql.raise_error(f"Only some files are in a folder {name}=... Move the others.")
+        frame = frame.withColumn(name, refusal.cast("string"))
+    return frame

@@ -1,31 +1,31 @@
 """`rankgauge eval`."""
 
 __lazy_modules__ = [
+    "rankgauge.diagnosis",
     "rankgauge.evaluation.runner",
     "rankgauge.io.files.paths",
     "rankgauge.report.files",
+    "rankgauge.report.report",
     "rankgauge.report.verdict",
     "rankgauge.config.settings",
 ]
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Exit, Option
 
 from rankgauge.cli import flags
 from rankgauge.cli.messages import relayed, say, show, show_document
-from rankgauge.config.settings import is_url, load_settings, paths_of
+from rankgauge.config.settings import Settings, is_url, load_settings, paths_of
+from rankgauge.diagnosis import When
 from rankgauge.evaluation.runner import prepare, report_of
 from rankgauge.io.files.paths import STANDARD_INPUT, local_files
 from rankgauge.report.files import PAGE_SUFFIXES, TABLE_SUFFIXES, check_destination, write_table
+from rankgauge.report.report import Report
 from rankgauge.report.verdict import describe_gate
 from rankgauge.runtime.errors import InputError
-
-if TYPE_CHECKING:
-    from rankgauge.diagnosis import When
-    from rankgauge.report.report import Report
 
 FAILED_GATE = 1
 
@@ -132,42 +132,9 @@ def evaluate_files(
 
     Wherever a COLUMN is named, a SQL expression of columns works too.
     """
-    keywords: dict[str, Any] = {
-        "label": flags.label(label, positive, negative),
-        "score": score,
-        "group": group,
-        "metrics": metrics,
-        "where": where,
-        "by": by and [flags.text_or_toml("--by", entry, "[") for entry in by],
-        "weight": flags.only("--weight", weight),
-        "group_weight": flags.only("--group-weight", group_weight),
-        "missing": flags.only("--missing", missing),
-        "logits": logits,
-        "negative_sampling_rate": flags.number_or_table(
-            "--negative-sampling-rate", negative_sampling_rate
-        ),
-        "time": flags.only("--time", time),
-        "time_unit": flags.only("--time-unit", time_unit),
-        "timezone": flags.only("--timezone", timezone),
-        "half_life": flags.only("--half-life", half_life),
-        "session_gap": flags.only("--session-gap", session_gap),
-        "position": flags.only("--position", position),
-        "propensity": flags.text_or_toml(
-            "--propensity", flags.only("--propensity", propensity), "{"
-        ),
-        "columns": flags.toml_table("--column", columns),
-        "objectives": flags.toml_table("--objective", objectives),
-        "models": flags.toml_table("--model", models),
-        "join": join and [flags.text_or_toml("--join", entry, "") for entry in join],
-        "intervals": intervals,
-        "confidence": flags.only("--confidence", confidence),
-        "cluster": cluster,
-        "gate": gate,
-        **flags.text_options(header, separator, encoding),
-        "engine": flags.only("--engine", engine),
-        "memory_limit": flags.only("--memory-limit", memory_limit),
-        "temp_dir": flags.only("--temp-dir", temp_dir),
-    }
+    given = {name: value for name, value in locals().items() if name in Settings.__struct_fields__}
+    given["label"] = flags.label(label, positive, negative)
+    keywords = {name: flags.keyword(name, values) for name, values in given.items()}
     config_file = flags.only("--config", config)
     settings = load_settings(config_file, keywords)
     on_spark = settings.engine == "spark"
@@ -203,7 +170,7 @@ def evaluate_files(
         raise Exit(FAILED_GATE)
 
 
-def _print(report: "Report", output_format: flags.ReportFormat) -> None:
+def _print(report: Report, output_format: flags.ReportFormat) -> None:
     if output_format is flags.ReportFormat.CSV:
         show_document(report.to_csv())
     elif output_format is flags.ReportFormat.MARKDOWN:

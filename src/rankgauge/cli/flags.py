@@ -61,9 +61,20 @@ def only[Value](flag: str, values: list[Value] | None) -> Value | None:
     return values[0] if values else None
 
 
-def text_options(header: Texts, separator: Texts, encoding: Texts) -> dict[str, Any]:
-    given = {"separator": only("--separator", separator), "encoding": only("--encoding", encoding)}
-    return {"header": header, **given}
+def keyword(name: str, given: Any) -> Any:
+    """A setting's value, from what its flag was given. Flags that are not named here take one."""
+    flag = "--" + name.replace("_", "-")
+    repeats = name in ("score", "group", "metrics", "where", "cluster", "gate", "header")
+    if repeats or not isinstance(given, list):
+        return given
+    if name in ("columns", "objectives", "models"):
+        return toml_table(flag.removesuffix("s"), given)
+    if name in ("by", "join"):
+        return [text_or_toml(flag, entry, "[" if name == "by" else "") for entry in given]
+    if name == "negative_sampling_rate":
+        return number_or_table(flag, given)
+    value = only(flag, given)
+    return text_or_toml(flag, value, "{") if name == "propensity" else value
 
 
 def label(columns: Texts, positive: Texts, negative: Texts) -> str | dict[str, Any] | None:
@@ -80,9 +91,9 @@ def text_or_toml(flag: str, text: str | None, toml_starts_with: str) -> Any:
     return parse_toml(f"value = {text}", f"{flag} {text!r}", _ADVICE)["value"]
 
 
-def number_or_table(flag: str, entries: Texts) -> Any:
+def number_or_table(flag: str, entries: list[str]) -> Any:
     """One number, a TOML table, or the entries of one."""
-    if not entries or all("=" in entry and "{" not in entry for entry in entries):
+    if all("=" in entry and "{" not in entry for entry in entries):
         return toml_table(flag, entries)
     text = only(flag, entries) or ""
     with suppress(ValueError):

@@ -42,7 +42,8 @@ def estimate_from_files(
         "position": flags.only("--position", position),
         "method": method,
         "missing": missing,
-        **flags.text_options(header, separator, encoding),
+        "separator": flags.only("--separator", separator),
+        "encoding": flags.only("--encoding", encoding),
     }
     with relayed():
         propensities = position_propensity(
@@ -52,6 +53,7 @@ def estimate_from_files(
             where=where or (),
             top_examination=top_examination,
             min_clicks=min_clicks,
+            header=header,
             **choices,
         )
     show(propensities, propensities.to_dicts if output_format is flags.Format.JSON else None)

@@ -31,7 +31,10 @@ def value_of(
     extras: Mapping[str, tuple[str, Any]] | None = None,
     **options: Any,
 ) -> float:
-    """Computes one metric. `extras` has each of its extra columns' name and values, by key."""
+    """Computes one metric. `extras` has each of its extra columns' name and values, by key.
+
+    The parameters are named as the array functions', so that those can pass their `locals()`.
+    """
     if (
         is_instance(y_score, "torch", "Tensor")
         and (compiler := sys.modules["torch"].compiler).is_compiling()

@@ -32,7 +32,7 @@ def auc(
     >>> round(auc([0, 1, 0, 1, 1], [0.1, 0.2, 0.3, 0.4, 0.5]), 4)
     0.8333
     """
-    return value_of(pair.AUC, y_true, y_score, sample_weight, missing, thresholds=thresholds)
+    return value_of(pair.AUC, **locals())
 
 
 def gauc(
@@ -66,17 +66,7 @@ def gauc(
     >>> gauc([0, 1, 0, 1, 1], [0.1, 0.2, 0.3, 0.4, 0.5], ["a", "a", "b", "a", "b"])
     1.0
     """
-    return value_of(
-        pair.GAUC,
-        y_true,
-        y_score,
-        sample_weight,
-        missing,
-        groups,
-        weighting=weighting,
-        min_positives=min_positives,
-        min_rows=min_rows,
-    )
+    return value_of(pair.GAUC, **locals())
 
 
 def uauc(
@@ -94,16 +84,7 @@ def uauc(
     >>> uauc([0, 1, 0, 0, 1], [1, 2, 4, 5, 3], ["a", "a", "b", "b", "b"])
     0.5
     """
-    return value_of(
-        pair.UAUC,
-        y_true,
-        y_score,
-        sample_weight,
-        missing,
-        groups,
-        min_positives=min_positives,
-        min_rows=min_rows,
-    )
+    return value_of(pair.UAUC, **locals())
 
 
 def debiased_gauc(
@@ -128,15 +109,9 @@ def debiased_gauc(
     >>> debiased_gauc([1, 0, 0], [2, 1, 3], [7, 7, 7], propensity=[0.5, 1, 0.25])
     0.5
     """
+    extras = {PROPENSITY: ("propensity", propensity)}
     return value_of(
-        debiased.DEBIASED_GAUC,
-        y_true,
-        y_score,
-        sample_weight,
-        missing,
-        groups,
-        {PROPENSITY: ("propensity", propensity)},
-        clip=clip,
+        debiased.DEBIASED_GAUC, y_true, y_score, sample_weight, missing, groups, extras, clip=clip
     )
 
 
@@ -167,17 +142,7 @@ def xauc(
     >>> xauc([0, 0, 0, 1, 2, 3], [0.1, 0.1, 0.2, 0.2, 0.5, 0.4])
     0.875
     """
-    return value_of(
-        graded.XAUC,
-        y_true,
-        y_score,
-        sample_weight,
-        missing,
-        ties=ties,
-        sample_ratio=sample_ratio,
-        max_pairs=max_pairs,
-        seed=seed,
-    )
+    return value_of(graded.XAUC, **locals())
 
 
 def gxauc(
@@ -198,17 +163,7 @@ def gxauc(
     >>> gxauc([3, 9, 5, 1], [1, 2, 3, 4], ["a", "a", "b", "b"])
     0.5
     """
-    return value_of(
-        graded.GXAUC,
-        y_true,
-        y_score,
-        sample_weight,
-        missing,
-        groups,
-        ties=ties,
-        weighting=weighting,
-        min_rows=min_rows,
-    )
+    return value_of(graded.GXAUC, **locals())
 
 
 def pnr(
@@ -219,7 +174,7 @@ def pnr(
     >>> pnr([1, 2, 3], [0.1, 0.3, 0.2])
     2.0
     """
-    return value_of(graded.PNR, y_true, y_score, sample_weight, missing)
+    return value_of(graded.PNR, **locals())
 
 
 def gpnr(
@@ -230,7 +185,7 @@ def gpnr(
     >>> gpnr([3, 9, 5, 1], [1, 2, 3, 4], ["a", "a", "b", "b"])
     1.0
     """
-    return value_of(graded.GPNR, y_true, y_score, sample_weight, missing, groups)
+    return value_of(graded.GPNR, **locals())
 
 
 def multiclass_auc(
@@ -250,15 +205,7 @@ def multiclass_auc(
     >>> multiclass_auc([0, 1, 2], [[0.6, 0.3, 0.1], [0.2, 0.5, 0.3], [0.3, 0.3, 0.4]])
     1.0
     """
-    return value_of(
-        multiclass.MULTICLASS_AUC,
-        y_true,
-        y_score,
-        sample_weight,
-        missing,
-        average=average,
-        thresholds=thresholds,
-    )
+    return value_of(multiclass.MULTICLASS_AUC, **locals())
 
 
 def multiclass_gauc(
@@ -278,15 +225,4 @@ def multiclass_gauc(
     >>> multiclass_gauc([0, 1], [[0.6, 0.4], [0.7, 0.3]], [7, 7])
     0.0
     """
-    return value_of(
-        multiclass.MULTICLASS_GAUC,
-        y_true,
-        y_score,
-        sample_weight,
-        missing,
-        groups,
-        average=average,
-        weighting=weighting,
-        min_positives=min_positives,
-        min_rows=min_rows,
-    )
+    return value_of(multiclass.MULTICLASS_GAUC, **locals())

@@ -26,15 +26,7 @@ def log_loss(
     >>> round(log_loss([0, 1], [0.5, 0.5]), 4)
     0.6931
     """
-    return value_of(
-        pointwise.LOG_LOSS,
-        y_true,
-        y_score,
-        sample_weight,
-        missing,
-        logits=logits,
-        negative_sampling_rate=negative_sampling_rate,
-    )
+    return value_of(pointwise.LOG_LOSS, **locals())
 
 
 def normalized_entropy(
@@ -55,16 +47,7 @@ def normalized_entropy(
     >>> normalized_entropy([0, 1], [0.5, 0.5])
     1.0
     """
-    return value_of(
-        pointwise.NE,
-        y_true,
-        y_score,
-        sample_weight,
-        missing,
-        eta=eta,
-        logits=logits,
-        negative_sampling_rate=negative_sampling_rate,
-    )
+    return value_of(pointwise.NE, **locals())
 
 
 def pcoc(
@@ -81,15 +64,7 @@ def pcoc(
     >>> pcoc([0, 1], [0.5, 0.75])
     1.25
     """
-    return value_of(
-        pointwise.PCOC,
-        y_true,
-        y_score,
-        sample_weight,
-        missing,
-        logits=logits,
-        negative_sampling_rate=negative_sampling_rate,
-    )
+    return value_of(pointwise.PCOC, **locals())
 
 
 def ece(
@@ -108,15 +83,7 @@ def ece(
     >>> ece([0, 1], [0.75, 0.75])
     0.25
     """
-    return value_of(
-        thresholds.ECE,
-        y_true,
-        y_score,
-        sample_weight,
-        missing,
-        logits=logits,
-        negative_sampling_rate=negative_sampling_rate,
-    )
+    return value_of(thresholds.ECE, **locals())
 
 
 def pr_auc(
@@ -127,7 +94,7 @@ def pr_auc(
     >>> pr_auc([1, 0, 0, 1], [1, 2, 3, 4])
     0.75
     """
-    return value_of(thresholds.PR_AUC, y_true, y_score, sample_weight, missing)
+    return value_of(thresholds.PR_AUC, **locals())
 
 
 def mae(
@@ -138,7 +105,7 @@ def mae(
     >>> mae([1, 5], [2, 2])
     2.0
     """
-    return value_of(pointwise.MAE, y_true, y_score, sample_weight, missing)
+    return value_of(pointwise.MAE, **locals())
 
 
 def mse(
@@ -149,7 +116,7 @@ def mse(
     >>> mse([1, 5], [2, 2])
     5.0
     """
-    return value_of(pointwise.MSE, y_true, y_score, sample_weight, missing)
+    return value_of(pointwise.MSE, **locals())
 
 
 def accuracy(
@@ -174,17 +141,7 @@ def accuracy(
     >>> accuracy([0, 1, 1, 1], [0.2, 0.4, 0.6, 0.8])
     0.75
     """
-    return value_of(
-        pointwise.ACCURACY,
-        y_true,
-        y_score,
-        sample_weight,
-        missing,
-        threshold=threshold,
-        top_k=top_k,
-        logits=logits,
-        negative_sampling_rate=negative_sampling_rate,
-    )
+    return value_of(pointwise.ACCURACY, **locals())
 
 
 def unique_ratio(codes: Any, *, missing: Missing = "error") -> float:

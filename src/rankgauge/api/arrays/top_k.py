@@ -41,18 +41,7 @@ def recall_at_k(
     >>> recall_at_k([[0, 1, 0, 1]], [[4, 3, 2, 1]], k=2)
     0.5
     """
-    return value_of(
-        top_k.RECALL,
-        y_true,
-        y_score,
-        sample_weight,
-        missing,
-        groups,
-        k=k,
-        average=average,
-        weighting=weighting,
-        empty_groups=empty_groups,
-    )
+    return value_of(top_k.RECALL, **locals())
 
 
 def precision_at_k(
@@ -71,17 +60,7 @@ def precision_at_k(
     >>> precision_at_k([[0, 1, 0, 1]], [[4, 3, 2, 1]], k=10)
     0.2
     """
-    return value_of(
-        top_k.PRECISION,
-        y_true,
-        y_score,
-        sample_weight,
-        missing,
-        groups,
-        k=k,
-        weighting=weighting,
-        empty_groups=empty_groups,
-    )
+    return value_of(top_k.PRECISION, **locals())
 
 
 def hit_rate_at_k(
@@ -100,17 +79,7 @@ def hit_rate_at_k(
     >>> hit_rate_at_k([[0, 1, 0, 1]], [[4, 3, 2, 1]], k=2)
     1.0
     """
-    return value_of(
-        top_k.HIT_RATE,
-        y_true,
-        y_score,
-        sample_weight,
-        missing,
-        groups,
-        k=k,
-        weighting=weighting,
-        empty_groups=empty_groups,
-    )
+    return value_of(top_k.HIT_RATE, **locals())
 
 
 def ndcg_at_k(
@@ -133,18 +102,7 @@ def ndcg_at_k(
     >>> ndcg_at_k([[0, 0, 3]], [[3, 2, 1]], k=3)
     0.5
     """
-    return value_of(
-        top_k.NDCG,
-        y_true,
-        y_score,
-        sample_weight,
-        missing,
-        groups,
-        k=k,
-        gain=gain,
-        weighting=weighting,
-        empty_groups=empty_groups,
-    )
+    return value_of(top_k.NDCG, **locals())
 
 
 def map_at_k(
@@ -163,17 +121,7 @@ def map_at_k(
     >>> map_at_k([[0, 1, 0, 1]], [[4, 3, 2, 1]], k=2)
     0.25
     """
-    return value_of(
-        top_k.MAP,
-        y_true,
-        y_score,
-        sample_weight,
-        missing,
-        groups,
-        k=k,
-        weighting=weighting,
-        empty_groups=empty_groups,
-    )
+    return value_of(top_k.MAP, **locals())
 
 
 def mrr(
@@ -192,14 +140,4 @@ def mrr(
     >>> mrr([[0, 1, 0, 1]], [[4, 3, 2, 1]])
     0.5
     """
-    return value_of(
-        top_k.MRR,
-        y_true,
-        y_score,
-        sample_weight,
-        missing,
-        groups,
-        k=k,
-        weighting=weighting,
-        empty_groups=empty_groups,
-    )
+    return value_of(top_k.MRR, **locals())

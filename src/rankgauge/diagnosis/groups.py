@@ -10,16 +10,7 @@ from typing import Any
 import numpy as np
 
 from rankgauge._types import Array
-from rankgauge.dataflow.chunks import (
-    Chunk,
-    Sample,
-    added_up,
-    concatenate,
-    cut,
-    length,
-    only,
-    take,
-)
+from rankgauge.dataflow.chunks import Chunk, Sample, added_up, concatenate, cut, length, only, take
 from rankgauge.dataflow.datasets import Dataset, Shuffled, partitions_for, sample_size
 from rankgauge.diagnosis.scores import Scale
 from rankgauge.engines.partitioned.layout import LABEL, WEIGHT, Layout, score_name

@@ -12,7 +12,7 @@ from rankgauge.engines.partitioned.layout import Layout
 from rankgauge.engines.partitioned.rows import PartitionedRows, arranged_groups
 from rankgauge.engines.protocol import ONLY_VALUES, Query
 from rankgauge.evaluation.request import Task
-from rankgauge.metrics.definition import Metric, depth_of
+from rankgauge.metrics.definition import depth_of
 from rankgauge.metrics.means import GroupMean
 from rankgauge.pipeline.pipeline import SESSION
 from rankgauge.report.groups import KeptGroups
@@ -25,16 +25,14 @@ class _Tables:
     models: Sequence[str]
     means: Mapping[int, GroupMean] | None = None
 
-    @property
-    def metrics(self) -> dict[int, Metric]:
-        return self.task.per_group_metrics
-
     def means_of(self, _: int, part: Any, __: Chunk) -> tuple[dict[int, Chunk], Any]:
-        means = summarise(part, self.metrics, ONLY_VALUES).means
-        return {}, {at: means[at, 0] for at in self.metrics}
+        metrics = self.task.per_group_metrics
+        means = summarise(part, metrics, ONLY_VALUES).means
+        return {}, {at: means[at, 0] for at in metrics}
 
     def of_parts(self, parts: Sequence[Any], rows: Chunk) -> pl.DataFrame:
-        kept = [summarise(part, self.metrics, Query(groups=True)).kept for part in parts]
+        metrics = self.task.per_group_metrics
+        kept = [summarise(part, metrics, Query(groups=True)).kept for part in parts]
         names = [*self.task.stage.group, SESSION][: len(self.layout.ids)]
         groups = KeptGroups.of(
             [part for part in kept if part],
@@ -45,15 +43,14 @@ class _Tables:
         return groups.table(self.models, self.task.stage.name, self.means)
 
     def of_chunk(self, chunk: Chunk) -> pl.DataFrame:
-        return self.of_parts(
-            list(arranged_groups(self.layout, depth_of(self.metrics.values()), chunk)), chunk
-        )
+        depth = depth_of(self.task.per_group_metrics.values())
+        return self.of_parts(list(arranged_groups(self.layout, depth, chunk)), chunk)
 
 
 def table_of(rows: PartitionedRows, task: Task, models: Sequence[str]) -> Any:
     """Builds an objective's per-group table, as the backend's own kind of data frame."""
     tables = _Tables(rows.layout, task, models)
-    depth, backend = depth_of(tables.metrics.values()), rows.pieces.backend
+    depth, backend = depth_of(task.per_group_metrics.values()), rows.pieces.backend
     tables = replace(
         tables, means=rows.over_groups(tables.means_of, depth, keeps=False, slices=False)[1]
     )

@@ -144,7 +144,8 @@ def _add_funnel(
 ) -> None:
     """Puts a funnel stage's coverage, and its rank metrics over all rows, beside its outcomes."""
     log, stage = scanner.log, replace(task.stage, after=None)
-    ranking, on_all_rows = replace(task.rank_metrics_only(), stage=stage), None
+    ranking = replace(task, stage=stage, metrics=[m for m in task.metrics if m.needs.ranks])
+    on_all_rows = None
     try:
         if ranking.metrics and (rows := scanner.scan(ranking, estimated, only_values=True).rows):
             on_all_rows = rows.values(ranking.metrics)[0]

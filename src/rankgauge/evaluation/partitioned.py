@@ -11,14 +11,7 @@ from rankgauge.columns.numbers import to_numbers
 from rankgauge.columns.roles import below_all_scores, least_of
 from rankgauge.columns.rows import Rows
 from rankgauge.columns.series import column_to_series
-from rankgauge.dataflow.chunks import (
-    Chunk,
-    Least,
-    Most,
-    Sample,
-    by_hash,
-    portable,
-)
+from rankgauge.dataflow.chunks import Chunk, Least, Most, Sample, by_hash, portable
 from rankgauge.dataflow.datasets import partitions_for, sample_size
 from rankgauge.diagnosis import When
 from rankgauge.diagnosis.evidence import Evidence
@@ -163,11 +156,8 @@ class PartitionedScanner:
     """A `Scanner` of a log that is spilled or on Spark."""
 
     def __init__(self, log: BatchedLog, request: Request) -> None:
-        self.log, self._request, self._breakdowns = (
-            log,
-            request,
-            breakdowns_of(log, request.breakdowns),
-        )
+        self.log, self._request = log, request
+        self._breakdowns = breakdowns_of(log, request.breakdowns)
         self.slices = {
             at: slice_ for view in self._breakdowns for at, slice_ in view.slices.items()
         }

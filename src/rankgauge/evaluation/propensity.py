@@ -51,16 +51,12 @@ def estimate_propensities(log: Log, stage: Stage, settings: Settings) -> Propens
     count = partitions_for(log.backend, log.rows)
     shuffled, positions = log.shuffle(partial(_shuffle_cells, stage, count))
     if not shuffled.rows:
-        raise _no_rows(stage, settings.propensity)
+        after = " AND ".join(listed(settings.propensity.where) or stage.where) or "the label rules"
+        raise InputError(f"No rows are left to estimate propensities from, after {after}.")
     cells = shuffled.partitions().map(partial(added_up, sums=("rows", "clicks"))).map(_informative)
     if settings.propensity.method == "em":  # store the few that are left, for the fit's passes
         cells = cells.shuffle(partial(_shuffle_pairs, count))[0].partitions()
     return _fit(cells, positions, settings.propensity)
-
-
-def _no_rows(stage: Stage, estimate: Estimate) -> InputError:
-    conditions = " AND ".join(listed(estimate.where) or stage.where) or "the label rules"
-    return InputError(f"No rows are left to estimate propensities from, after {conditions}.")
 
 
 def _positions_in(cells: Chunk) -> dict[float, None]:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from rankgauge.columns.needs import NAMED_COLUMN, PROPENSITY
 from rankgauge.config.settings import Objective, Settings, listed
@@ -37,9 +37,6 @@ class Task:
     def extra_columns(self) -> list[str]:
         """The keys of the metrics' extra columns."""
         return list(dict.fromkeys(key for metric in self.metrics for key in metric.needs.columns))
-
-    def rank_metrics_only(self) -> "Task":
-        return replace(self, metrics=[metric for metric in self.metrics if metric.needs.ranks])
 
 
 @dataclass(frozen=True)

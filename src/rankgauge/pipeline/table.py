@@ -56,11 +56,12 @@ class Table:
     """The table's first row in its file, for messages; None if that is unknown."""
     id_texts: Mapping[str, IdText] | None = None
     """For a batch: what text columns hold in the whole log, as far as that is settled."""
-    _columns: dict[str, Column] = field(default_factory=dict)
-    _ids: dict[str, Column] = field(default_factory=dict)
-    _keys: dict[str, Column] = field(default_factory=dict)
-    _parsed: dict[str, Column] = field(default_factory=dict)
-    _series: dict[str, pl.Series] = field(default_factory=dict)
+    # `replace` starts these caches afresh, since they are no arguments.
+    _columns: dict[str, Column] = field(default_factory=dict, init=False)
+    _ids: dict[str, Column] = field(default_factory=dict, init=False)
+    _keys: dict[str, Column] = field(default_factory=dict, init=False)
+    _parsed: dict[str, Column] = field(default_factory=dict, init=False)
+    _series: dict[str, pl.Series] = field(default_factory=dict, init=False)
 
     def __len__(self) -> int:
         return next(iter(self.stored.values())).rows if self.origin is None else len(self.origin)
@@ -68,11 +69,7 @@ class Table:
     def filtered(self, rows: Array) -> "Table":
         origin = rows if self.origin is None else self.origin[rows]
         whole = self if self.whole is None else self.whole
-        return self._without_cache(whole=whole, origin=origin, parent=None)
-
-    def _without_cache(self, **changes: Any) -> "Table":
-        """A changed table, without the columns that this one has worked out."""
-        return replace(self, _columns={}, _ids={}, _keys={}, _parsed={}, _series={}, **changes)
+        return replace(self, whole=whole, origin=origin, parent=None)
 
     def subset(self, rows: Array) -> "Table":
         return replace(self.filtered(rows), parent=(self, rows))
@@ -179,8 +176,8 @@ class Table:
         title = f"{'Column' if text.isidentifier() else 'Expression'} {text!r}"
         if isinstance(recipe, Corrected):
             derived = {n: r for n, r in {**self.derived, text: recipe.recipe}.items() if r}
-            whole = self.whole._without_cache(derived=derived) if self.whole is not None else None
-            raw = self._without_cache(derived=derived, whole=whole).numbers(text)
+            whole = replace(self.whole, derived=derived) if self.whole is not None else None
+            raw = replace(self, derived=derived, whole=whole).numbers(text)
             return self.column_of(title, recipe.correct(raw))
         if text in self.stored:
             column = self.stored[text]

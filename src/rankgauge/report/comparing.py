@@ -3,23 +3,15 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 from rankgauge._types import Slice
 from rankgauge.metrics.definition import Metric
 from rankgauge.metrics.pair import relative_improvement
 from rankgauge.metrics.sums import Outcome
 from rankgauge.report.records import Comparison, Result, Verdict
+from rankgauge.report.tables import grouped
 from rankgauge.stats.inference import Interval, PairedTest, holm, interval_of, paired_test
 from rankgauge.stats.uncertainty import combination, settle
-
-
-def by_subject(results: Sequence[Result]) -> list[list[Result]]:
-    """The models' results for each objective, slice and metric. The baseline's comes first."""
-    subjects: dict[tuple[Any, ...], list[Result]] = {}
-    for result in results:
-        subjects.setdefault((result.objective, result.slice, result.metric.text), []).append(result)
-    return list(subjects.values())
 
 
 def combine(
@@ -77,9 +69,10 @@ def with_interval(result: Result, confidence: float) -> Result:
 
 def compare_models(results: Sequence[Result], confidence: float) -> list[Comparison]:
     """Tests models against the baseline. Slices are their own Holm family, to sway no verdict."""
+    by_subject = grouped(results, lambda r: (r.objective, r.slice, r.metric.text))
     comparisons = [
         _compare(result, baseline, confidence)
-        for baseline, *others in by_subject(results)
+        for baseline, *others in by_subject.values()
         for result in others
     ]
     for overall in (True, False):

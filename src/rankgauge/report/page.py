@@ -5,7 +5,6 @@ import json
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache
 from typing import Any
 
 import jinja2
@@ -40,39 +39,33 @@ def render_page(contents: Contents, findings: Sequence[Finding], charts: Sequenc
         name: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
         for name, value in contents.settings.items()
     }
-    return (
-        _templates()
-        .get_template("page.html")
-        .render(
-            _shared(contents, findings),
-            charts=charts,
-            figures=list(map(figure, charts)),
-            plotly=Markup(get_plotlyjs()) if charts else None,
-            settings=settings,
-            version=__version__,
-        )
+    return _TEMPLATES.get_template("page.html").render(
+        _shared(contents, findings),
+        charts=charts,
+        figures=list(map(figure, charts)),
+        plotly=Markup(get_plotlyjs()) if charts else None,
+        settings=settings,
+        version=__version__,
     )
 
 
 def render_cell(contents: Contents, findings: Sequence[Finding]) -> str:
-    return _templates().get_template("cell.html").render(_shared(contents, findings))
-
-
-@cache
-def _templates() -> jinja2.Environment:
-    return jinja2.Environment(
-        loader=jinja2.PackageLoader("rankgauge.report"),
-        autoescape=True,
-        finalize=_as_shown,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
+    return _TEMPLATES.get_template("cell.html").render(_shared(contents, findings))
 
 
 def _as_shown(value: object) -> object:
     """Makes text printable, since all but our `Markup`, NumPy's too, may come from the log."""
     return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("rankgauge.report"),
+    autoescape=True,
+    finalize=_as_shown,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
 
 
 def _shared(contents: Contents, findings: Sequence[Finding]) -> dict[str, Any]:

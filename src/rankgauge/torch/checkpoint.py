@@ -43,10 +43,6 @@ def _own_name() -> str:
     return f"rank {dist.get_rank() if is_distributed() else 0}"
 
 
-def states_by_rank(saved: Saved) -> dict[str, dict[str, Tensor]]:
-    return {rank: dict(tensors) for rank, tensors in saved.items()}
-
-
 def own_state(saved: Saved) -> dict[str, Tensor]:
     """This rank's state, or else another's, whose header then tells that it is misplaced."""
     return dict(saved.get(_own_name()) or next(iter(saved.values())))

@@ -15,7 +15,7 @@ from rankgauge.metrics.sums import Outcome
 from rankgauge.runtime.errors import InputError, warn_undefined
 from rankgauge.torch.arguments import masked_labels, to_rows
 from rankgauge.torch.base import BaseMetric, Header, Value, eager
-from rankgauge.torch.checkpoint import CHECKPOINT_KEY, states_by_rank
+from rankgauge.torch.checkpoint import CHECKPOINT_KEY
 from rankgauge.torch.faults import Faults, check_on_host
 from rankgauge.torch.tallies import Computable, Tally
 
@@ -117,7 +117,8 @@ class Tallied(BaseMetric):
     def merge_state(self, incoming_state: dict[str, Any] | torchmetrics.Metric) -> None:
         """Adds the batches of a metric, or those of every rank in its `state_dict()`."""
         given: Any = getattr(incoming_state, "metric_state", incoming_state)
-        for state in states_by_rank(given.get(CHECKPOINT_KEY, {})).values() or [given]:
+        by_rank = [dict(tensors) for tensors in given.get(CHECKPOINT_KEY, {}).values()]
+        for state in by_rank or [given]:
             header = self._header_of(state)
             self._tally.absorb(state)
             self._faults.message = self._fault() or header.fault

@@ -47,7 +47,7 @@ def ordering(request, monkeypatch):
 def pytest_collection_modifyitems(items):
     """A test is marked by the fixture that it takes, or by the parameter that picks its engine."""
     for item in items:
-        if "spark" in item.fixturenames or re.search(r"[\[-]spark[\]-]|\[scale.md]", item.name):
+        if "spark" in item.fixturenames or re.search(r"[\[-]spark\b|\[scale.md]", item.name):
             item.add_marker(pytest.mark.spark)
         if re.search(r"\bcuda\b", item.name):
             item.add_marker(pytest.mark.gpu)

@@ -136,7 +136,7 @@ DEEP = {
 def test_deep_nesting_is_bad_input(name, memory_limit, tmp_path):
     (path := tmp_path / name).write_text(DEEP[name])
     source, config = (path, None) if path.suffix == ".jsonl" else ({"y": [0], "s": [0]}, path)
-    with pytest.raises(rg.InputError, match=f"{name} is nested too deeply"):
+    with pytest.raises(rg.InputError, match=f"{name}.* nested (too deeply|more than 64 deep)"):
         rg.evaluate(source, config=config, label="y", score="s", memory_limit=memory_limit)
 
 

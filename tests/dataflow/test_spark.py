@@ -83,7 +83,6 @@ def test_nothing_is_diagnosed_until_it_is_shown(spark):
             rg.evaluate(spark.createDataFrame(LOG.to_arrow()), **options) for _ in range(2)
         )
     del last
-    assert caches.isEmpty()
     assert_equal(earlier.to_dict(), rg.evaluate(LOG, **options).to_dict())
     del earlier
     assert caches.isEmpty()

@@ -257,7 +257,7 @@ def test_the_command_diagnoses_in_the_pass_of_the_metrics(tmp_path, command):
     source = saved("one Parquet file", tmp_path)
     flags = ["eval", source, *FLAGS[:3], "--score=flat", "--by=query", "--format=json"]
     with (
-        mock.patch.object(rows, "look_at", side_effect=rows.look_at) as passes,
+        mock.patch.object(rows, "_over_partition", side_effect=rows._over_partition) as passes,
         mock.patch.object(diagnosis, "plot") as plot,
     ):
         command(*flags, FLAGS[3], "--no-diagnosis")

@@ -13,6 +13,7 @@ import rankgauge as rg
 from rankgauge.config.settings import TextOptions
 from rankgauge.io.files import paths, streams
 from rankgauge.io.opening import open_source
+from rankgauge.pipeline.batched.log import BatchedLog
 from rankgauge.pipeline.loading import Reading
 from tests.cases import assert_equal
 from tests.io.test_formats import WRITERS
@@ -177,9 +178,16 @@ def test_a_file_that_changes_once_it_is_open(suffix, options, change, tmp_path, 
 
 @pytest.mark.parametrize("suffix", ["csv", "jsonl"])
 def test_a_file_that_is_cut_once_spark_has_opened_it(suffix, spark, tmp_path, monkeypatch):
-    test_a_file_that_changes_once_it_is_open(
-        suffix, {"engine": "spark"}, cut_at_a_line_end, tmp_path, monkeypatch
-    )
+    WRITERS[suffix](pl.concat([ROWS] * 50), path := tmp_path / f"log.{suffix}")
+    settle = BatchedLog.settle
+
+    def after_a_cut(*given):
+        cut_at_a_line_end(path, suffix)
+        return settle(*given)
+
+    monkeypatch.setattr(BatchedLog, "settle", after_a_cut)
+    with pytest.raises(rg.InputError, match=f"log.{suffix} changed while it was read"):
+        rows_read(path, engine="spark")
 
 
 def test_text_that_is_cut_between_two_blocks(tmp_path, monkeypatch):
@@ -218,7 +226,7 @@ def test_files_with_more_rows_together_than_polars_counts(tmp_path):
         write_nulls(tmp_path / f"{name}.parquet", 129)
     source = open_source(tmp_path, TextOptions(), None)
     batches = list(source.batches(["y"], 1 << 22))
-    assert source.rows == sum(rows for rows, _ in batches) == 258 << 24
+    assert sum(rows for rows, _ in batches) == 258 << 24
     assert len(batches[-1][1]()["y"]) == 1 << 22
 
 

@@ -13,7 +13,6 @@ import rankgauge as rg
 from rankgauge.config.settings import TextOptions
 from rankgauge.io.files import paths, streams
 from rankgauge.io.opening import open_source
-from rankgauge.pipeline.batched.log import BatchedLog
 from rankgauge.pipeline.loading import Reading
 from tests.cases import assert_equal
 from tests.io.test_formats import WRITERS
@@ -178,14 +177,15 @@ def test_a_file_that_changes_once_it_is_open(suffix, options, change, tmp_path, 
 
 @pytest.mark.parametrize("suffix", ["csv", "jsonl"])
 def test_a_file_that_is_cut_once_spark_has_opened_it(suffix, spark, tmp_path, monkeypatch):
+    from rankgauge.pipeline.batched.spark import open_in_spark
+
     WRITERS[suffix](pl.concat([ROWS] * 50), path := tmp_path / f"log.{suffix}")
-    settle = BatchedLog.settle
 
     def after_a_cut(*given):
         cut_at_a_line_end(path, suffix)
-        return settle(*given)
+        return open_in_spark(*given)
 
-    monkeypatch.setattr(BatchedLog, "settle", after_a_cut)
+    monkeypatch.setattr("rankgauge.pipeline.batched.spark.open_in_spark", after_a_cut)
     with pytest.raises(rg.InputError, match=f"log.{suffix} changed while it was read"):
         rows_read(path, engine="spark")
 

@@ -32,7 +32,8 @@ def list_ranks_of(rows: Rows) -> list[Array]:
         (*columns, numbers), (positives, groups) = partition.columns, _positives(partition.bounds)
         found[-1][numbers[positives]] = np.diff(partition.bounds[::2])[groups]
         for out, model, scores in zip(found, rows.models, columns, strict=False):
-            ranked = positives[np.lexsort((scores[positives], -groups))[::-1]]
+            best = scores[positives].argsort()[::-1]  # two plain sorts are faster than lexsort
+            ranked = positives[best[np.sort(groups[best] << 32 | np.arange(len(best))) % 2**32]]
             if model.floor is not None:
                 ranked = ranked[scores[ranked] != model.floor]
             ties = list_ties(scores, None, partition.bounds, WHOLE_LIST, model.floor)
@@ -58,6 +59,6 @@ def ranked_ties(list_ranks: Array, gains: Array | None, bounds: Array, depth: in
     totals = hits if gains is None else np.bincount(of_rows, gains[positives])
     placed, groups = list_ranks[positives[firsts]], groups[firsts].astype(np.intp)
     listed = (placed >> 32 < depth) | (np.diff(groups, prepend=-1) > 0)
-    offsets = groups[listed].searchsorted(np.arange(len(bounds) // 2 + 1))
+    offsets = np.bincount(groups[listed] + 1, minlength=len(bounds) // 2 + 1).cumsum()
     counts = (offsets, placed[listed] >> 32, placed[listed], hits[listed])
     return Ties._make([*(c.astype(np.uint32) for c in counts), totals[listed].astype(np.float64)])

@@ -6,6 +6,7 @@ from functools import cache, cached_property
 from itertools import islice
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from rankgauge.config.settings import TextOptions, listed
@@ -89,7 +90,8 @@ class Delimited:
 
     def _rows_of(self, block: bytes, marks: set[bytes]) -> pl.DataFrame:
         width = len(self.names)
-        if block.count(b"\n") * width > len(block):  # Polars would fill each line up to the width
+        lines = np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n"))
+        if lines * width > len(block):  # Polars would fill each line up to the width
             block = self._without_blank_lines(block)
         table = self._parse(block, width)
         last = table.to_series(width - 1)

@@ -57,6 +57,10 @@ def row_codes(matrix: Array) -> Array:
     return _from_words(words)
 
 
+def count_distinct_rows(matrix: Array) -> int:
+    return int(row_codes(matrix).max()) + 1
+
+
 def _integers(column: Column) -> tuple[Array, Array | None]:
     values, nulls = column.values, column.nulls
     if column.width:

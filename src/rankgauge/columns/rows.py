@@ -56,6 +56,11 @@ class Rows:
     def __len__(self) -> int:
         return len(self.positive)
 
+    @property
+    def any_labels(self) -> Array:
+        """The labels, whether they are binary or not."""
+        return self.positive if self.labels is None else self.labels
+
     def of_kept(self, column: Column) -> Column:
         """A column of the input, without the rows that were dropped."""
         return column if self.kept is None else column.subset(self.kept)

@@ -96,7 +96,7 @@ class Scan:
         settings, table, kept = pipeline.settings, checked.selection.table, rows.of_kept
         inputs = checked.inputs
         assert inputs is not None
-        chunk: Chunk = {LABEL: rows.positive if rows.labels is None else rows.labels}
+        chunk: Chunk = {LABEL: rows.any_labels}
         if inputs.label and to_numbers(inputs.label, keep_order=True).ranked:
             chunk[LABEL] = as_floats(kept(inputs.label))
         for model, (scores, column) in enumerate(zip(rows.models, inputs.scores, strict=True)):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from rankgauge.columns.needs import NAMED_COLUMN, PROPENSITY
 from rankgauge.config.settings import Objective, Settings, listed
-from rankgauge.metrics.definition import Metric, Metrics, PerGroup
+from rankgauge.metrics.definition import Metric, Metrics, per_group_among
 from rankgauge.metrics.pointwise import SAMPLING_RATE
 from rankgauge.metrics.registry import parse_metric
 from rankgauge.pipeline.plan import Stage
@@ -31,7 +31,7 @@ class Task:
 
     @property
     def per_group_metrics(self) -> Metrics:
-        return {at: m for at, m in enumerate(self.metrics) if isinstance(m.definition, PerGroup)}
+        return per_group_among(self.metrics)
 
     @property
     def extra_columns(self) -> list[str]:

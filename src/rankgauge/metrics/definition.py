@@ -191,6 +191,10 @@ def depth_of(metrics: Iterable[Metric]) -> int:
     return min(max((metric.needs.depth for metric in metrics), default=0), WHOLE_LIST)
 
 
+def per_group_among(metrics: Iterable[Metric]) -> Metrics:
+    return {at: m for at, m in enumerate(metrics) if isinstance(m.definition, PerGroup)}
+
+
 def reading_rows(metrics: Metrics) -> Metrics:
     """The pooled metrics for which a range's weights and AUC are not enough."""
     return {at: m for at, m in metrics.items() if getattr(m.definition, "reads_rows", True)}

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from rankgauge._types import Array
-from rankgauge.columns.keys import row_codes
+from rankgauge.columns.keys import count_distinct_rows
 from rankgauge.columns.rows import Rows, Scores
 from rankgauge.engines.memory import custom_weights
 from rankgauge.engines.memory.all_pairs import counter_of, exact_pairs
@@ -69,14 +69,10 @@ class MemoryEngine:
     def _units(self) -> Units:
         return Units(len(self._rows), self._rows.clusters)
 
-    @cached_property
-    def _labels(self) -> Array:
-        return self._rows.positive if self._rows.labels is None else self._rows.labels
-
     def _block(self, model: int) -> Block:
         scores = self._rows.models[model]
         values = scores.order if scores.values is None else scores.values
-        return Block(self._labels, values, self._weights, self._rows.extras)
+        return Block(self._rows.any_labels, values, self._weights, self._rows.extras)
 
     def per_group(self, metrics: Metrics) -> Outcomes:
         rows, query = self._rows, self.query
@@ -137,7 +133,7 @@ class MemoryEngine:
         return {0: counter_of(len(labels), partial(exact_pairs, rows), rows.__getitem__)}
 
     def distinct_rows(self, model: int) -> dict[int, tuple[int, int]]:
-        return {0: (int(row_codes(self._rows.models[model].order).max()) + 1, len(self._rows))}
+        return {0: (count_distinct_rows(self._rows.models[model].order), len(self._rows))}
 
     def against_rest(self, class_: int) -> "MemoryEngine":
         positive = read_only((self._class_labels == class_).view(np.uint8))
@@ -149,4 +145,4 @@ class MemoryEngine:
 
     @cached_property
     def _class_labels(self) -> Array:
-        return self._labels.astype(np.min_scalar_type(self.classes))
+        return self._rows.any_labels.astype(np.min_scalar_type(self.classes))

@@ -13,7 +13,7 @@ from rankgauge.engines.memory.engine import compute
 from rankgauge.engines.memory.grouped import over_groups
 from rankgauge.engines.protocol import ONLY_VALUES
 from rankgauge.kernels.jit import read_only
-from rankgauge.metrics.definition import Metric, PerGroup, depth_of
+from rankgauge.metrics.definition import Metric, depth_of, per_group_among
 from rankgauge.metrics.sums import Outcome
 from rankgauge.runtime.threads import in_threads, over_blocks
 
@@ -21,9 +21,7 @@ from rankgauge.runtime.threads import in_threads, over_blocks
 class FixedRows:
     def __init__(self, rows: Rows, metrics: Sequence[Metric]) -> None:
         self.rows, self._metrics = rows, metrics
-        self._grouped = {
-            at: m for at, m in enumerate(metrics) if isinstance(m.definition, PerGroup)
-        }
+        self._grouped = per_group_among(metrics)
         self._partitions: list[Arranged] = []
         if self._grouped:  # row numbers in place of scores tell where each score must go
             numbers = Scores(read_only(np.arange(len(rows), dtype=np.uint32)))

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from rankgauge.columns.keys import row_codes
+from rankgauge.columns.keys import count_distinct_rows, row_codes
 from rankgauge.dataflow.chunks import Chunk, concatenate, cut, only, take
 from rankgauge.dataflow.ranges import LIST, SCORE
 from rankgauge.engines.memory.all_pairs import counter_of
@@ -144,7 +144,7 @@ def _distinct_codes(layout: Layout, model: int, chunk: Chunk) -> Chunk:
 
 def _count_codes(chunk: Chunk) -> dict[int, int]:
     by_list = cut(chunk, chunk[LIST])
-    return {at: int(row_codes(rows[SCORE]).max()) + 1 for at, rows in by_list.items()}
+    return {at: count_distinct_rows(rows[SCORE]) for at, rows in by_list.items()}
 
 
 def _against_rest(models: int, class_: int, chunk: Chunk) -> Chunk:

@@ -80,8 +80,7 @@ def _listed(
 
 def block_of(chunk: Chunk, scores: Array) -> Block:
     rows = labelled(chunk, [])
-    labels = rows.positive if rows.labels is None else rows.labels
-    return Block(labels, read_only(scores), rows.weights, rows.extras)
+    return Block(rows.any_labels, read_only(scores), rows.weights, rows.extras)
 
 
 def binary_block(chunk: Chunk) -> Block:

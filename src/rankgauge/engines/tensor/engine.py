@@ -16,7 +16,7 @@ from torch import Tensor
 
 from rankgauge._types import Array
 from rankgauge.columns.checks import check_rows
-from rankgauge.columns.keys import row_codes
+from rankgauge.columns.keys import count_distinct_rows
 from rankgauge.columns.tensors import TensorRows, on_host
 from rankgauge.engines.memory import engine as memory
 from rankgauge.engines.memory.all_pairs import counter_of, exact_pairs, joined_pairs
@@ -204,6 +204,4 @@ def _pairs_across(rows: TensorRows, ranks: Ranks) -> Array:
 
 
 def count_distinct(codes: TensorRows) -> Tensor | int:
-    return (
-        distinct_rows(codes) if codes.on_device else int(row_codes(on_host(codes.scores)).max()) + 1
-    )
+    return distinct_rows(codes) if codes.on_device else count_distinct_rows(on_host(codes.scores))
